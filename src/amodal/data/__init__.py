@@ -1,0 +1,1 @@
+"""Labelled data: COCO files, run-length codes and synthetic occlusion."""

@@ -1,0 +1,36 @@
+"""What every model provides: tensor-only stages, and plain Python that joins them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+
+from amodal.structures import Instances, Picture
+
+Stage = Callable[..., tuple[Tensor, ...]]
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which detections are wanted. It applies before any mask is computed."""
+
+    min_score: float
+    classes: Collection[str] | None = None
+    max_overlap: float = 1.0  # of two boxes with a higher IoU, the weaker is dropped
+
+
+class Model(ABC):
+    name: str
+    categories: Mapping[str, int]  # id by name
+    weights_hash: str
+    published_min_score: float
+    random = False  # whether the weights are untrained
+
+    @abstractmethod
+    def stages(self) -> dict[str, nn.Module]:
+        """The parts that a runtime compiles. Each takes tensors and returns a tuple of them."""
+
+    @abstractmethod
+    def predict(self, rgb: Picture, run: Mapping[str, Stage], wanted: Selection) -> Instances:
+        """Segment one picture with the compiled stages. Several threads may call this at once."""

@@ -1,0 +1,1 @@
+"""`detr-r50`: frozen DETR, plus visible, amodal and embedding heads."""

@@ -1,0 +1,159 @@
+"""The two stages of `detr-r50`, and the way from a picture through them to instances."""
+
+import math
+from collections.abc import Mapping
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.special import softmax
+from torch import Tensor, nn
+
+from amodal.media.pictures import resized
+from amodal.models import folder, hub
+from amodal.models.base import Model, Selection, Stage
+from amodal.models.coco_classes import COCO_CATEGORIES
+from amodal.models.detr.detector import STRIDE, WIDTH, Detr
+from amodal.models.detr.heads import EMBEDDING, Heads
+from amodal.models.detr.windows import draw_masks, pool, sampling_grids, wide_windows
+from amodal.nn.transformer import sine_positions
+from amodal.structures import Floats, Instances, Picture, Size
+from amodal.structures.boxes import box_iou, clip_boxes, from_centres, suppress
+
+REPOSITORY, REVISION = "facebook/detr-resnet-50", "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b"
+PRETRAINED = Path(__file__).with_name("pretrained")
+PIXELS = 480 * 864  # every picture is scaled to about this area
+LABELS, CATEGORY_IDS = list(COCO_CATEGORIES), list(COCO_CATEGORIES.values())
+
+
+class Detect(nn.Module):
+    """A picture to class logits, boxes, queries and the four maps that the heads read."""
+
+    def __init__(self, detector: Detr, heads: Heads) -> None:
+        super().__init__()
+        self.detector, self.projections = detector, heads.projections
+
+    def forward(self, pictures: Tensor, positions: Tensor) -> tuple[Tensor, ...]:
+        logits, boxes, queries, maps = self.detector(pictures, positions)
+        projected = (project(x) for project, x in zip(self.projections, maps, strict=True))
+        return logits[0], boxes[0], queries[0], *projected
+
+
+class Describe(nn.Module):
+    """N queries, the four maps and where to sample them, to probabilities and embeddings."""
+
+    def __init__(self, heads: Heads) -> None:
+        super().__init__()
+        self.heads = heads
+
+    def forward(self, queries: Tensor, *maps_and_grids: Tensor) -> tuple[Tensor, ...]:
+        pooled = map(pool, maps_and_grids[:4], maps_and_grids[4:])
+        visible, hidden, quality, embeddings = self.heads(*pooled, queries)
+        return visible.sigmoid(), hidden.sigmoid(), quality.sigmoid(), embeddings
+
+
+class AmodalDetr(Model):
+    name = "detr-r50"
+    categories = COCO_CATEGORIES
+    published_min_score = 0.0  # DETR is scored on all of its 100 queries
+
+    def __init__(self, weights: Path | None = PRETRAINED / folder.WEIGHTS) -> None:
+        """`weights` are the heads'; `None` leaves them untrained. The detector is the hub's."""
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(0)
+            self.heads = Heads().eval()
+        self.random = weights is None
+        if weights is not None:
+            folder.load_weights(self.heads, weights)
+        checkpoint = hub.download(REPOSITORY, REVISION, "model.safetensors")
+        self.detector = Detr.from_checkpoint(folder.read_tensors(checkpoint))
+
+    @property
+    def weights_hash(self) -> str:  # type: ignore[override]
+        return folder.fingerprint(self.heads, REVISION)
+
+    def card(self) -> dict[str, Any]:
+        return {
+            "variant": self.name,
+            "classes": [{"id": id, "name": name} for name, id in self.categories.items()],
+            "preprocessing": {"pixels": PIXELS, "multiple": STRIDE, "colour": "RGB"},
+            "detector": {"repository": REPOSITORY, "revision": REVISION},
+            "licence": "Apache-2.0",
+        }
+
+    def stages(self) -> dict[str, nn.Module]:
+        return {"detect": Detect(self.detector, self.heads), "describe": Describe(self.heads)}
+
+    def predict(self, rgb: Picture, run: Mapping[str, Stage], wanted: Selection) -> Instances:
+        height, width = rgb.shape[:2]
+        size = input_size((height, width))
+        logits, centred, queries, *maps = run["detect"](*network_input(resized(rgb, size)))
+        labels, scores = classify(logits)
+        boxes = clip_boxes(from_centres(to_array(centred)), 1, 1)
+        chosen = _select(labels, scores, boxes, wanted)
+        if not chosen:
+            return Instances((), (), np.zeros(0), np.zeros((0, 4)), (), np.zeros((0, EMBEDDING)))
+
+        windows = wide_windows(to_array(centred)[chosen], size)
+        prompts = with_sizes(to_array(queries)[chosen], windows, size)
+        described = run["describe"](prompts, *maps, *sampling_grids(windows, size))
+        visible, hidden, quality, embeddings = map(to_array, described)
+        scale = np.array([width, height] * 2)
+        masks = [
+            draw_masks(*one, (height, width))
+            for one in zip(visible, hidden, windows * scale, strict=True)
+        ]
+        self.last_quality = quality
+        return Instances(
+            visible=tuple(shown for shown, _ in masks),
+            labels=tuple(LABELS[label] for label in labels[chosen]),
+            scores=scores[chosen],
+            boxes=boxes[chosen] * scale,
+            amodal=tuple(whole for _, whole in masks),
+            embeddings=embeddings,
+        )
+
+
+def input_size(size: Size) -> Size:
+    """About `PIXELS` in whole cells, and as near the picture's own proportions as that allows."""
+    cells = PIXELS / STRIDE**2
+    short = max(round(math.sqrt(cells * min(size) / max(size))), 1)
+    long = min(round(short * max(size) / min(size)), round(1.1 * cells / short))
+    return (STRIDE * short, STRIDE * long) if size[0] < size[1] else (STRIDE * long, STRIDE * short)
+
+
+def network_input(rgb: Picture) -> tuple[Tensor, Tensor]:
+    return torch.tensor(rgb[None]), _positions(rgb.shape[0] // STRIDE, rgb.shape[1] // STRIDE)
+
+
+def classify(logits: Tensor) -> tuple[Floats, Floats]:
+    """Each query's index into `LABELS`, and the probability of that class."""
+    probabilities = softmax(to_array(logits), axis=1)[:, CATEGORY_IDS]
+    return probabilities.argmax(1), probabilities.max(1)
+
+
+def with_sizes(queries: Floats, windows: Floats, size: Size) -> Tensor:
+    """Pooling makes every window square, so the heads are told its real size."""
+    sides = np.log(windows[:, 2:] * size[::-1] / 128)
+    return torch.from_numpy(np.hstack([queries, sides], dtype=np.float32))
+
+
+def to_array(tensor: Tensor) -> Floats:
+    return tensor.cpu().float().numpy()
+
+
+@lru_cache(maxsize=32)
+def _positions(rows: int, columns: int) -> Tensor:
+    return sine_positions(rows, columns, WIDTH)
+
+
+def _select(labels: Floats, scores: Floats, boxes: Floats, wanted: Selection) -> list[int]:
+    order = [
+        int(index)
+        for index in np.argsort(-scores, kind="stable")
+        if scores[index] >= wanted.min_score
+        and (wanted.classes is None or LABELS[labels[index]] in wanted.classes)
+    ]
+    return [order[i] for i in suppress(box_iou(boxes[order], boxes[order]), wanted.max_overlap)]

@@ -1,0 +1,25 @@
+"""Files from the Hugging Face hub, at a pinned revision."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
+
+from amodal.errors import InputError
+
+
+def download(repository: str, revision: str, name: str) -> Path:
+    """The file's place in the hub's cache. Once it is there, no network is used."""
+    cached = try_to_load_from_cache(repository, name, revision=revision)
+    if isinstance(cached, str):
+        return Path(cached)
+    before, constants.HF_HUB_DISABLE_TELEMETRY = constants.HF_HUB_DISABLE_TELEMETRY, True
+    try:
+        with suppress(OSError):
+            return Path(hf_hub_download(repository, name, revision=revision))
+    finally:
+        constants.HF_HUB_DISABLE_TELEMETRY = before
+    raise InputError(
+        f"{repository}: cannot be downloaded; once online, run again or fetch it with "
+        f"`hf download {repository} {name} --revision {revision}`"
+    )

@@ -1,0 +1,69 @@
+"""OpenVINO on a CPU: converted once, cached on disk, bf16 where the processor has it."""
+
+import hashlib
+import inspect
+import os
+import sys
+import threading
+import warnings
+from pathlib import Path
+from typing import Any
+
+import torch
+from filelock import FileLock
+from platformdirs import user_cache_path
+from torch import Tensor, nn
+
+# OpenVINO reports its own import and every conversion. When it cannot import its telemetry
+# package it binds a silent stand-in, for this process only.
+_telemetry = sys.modules.get("openvino_telemetry")
+sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+try:
+    import openvino as ov
+finally:
+    del sys.modules["openvino_telemetry"]
+    if _telemetry:
+        sys.modules["openvino_telemetry"] = _telemetry
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("AMODAL_CACHE") or user_cache_path("amodal")) / "openvino"
+
+
+class OpenVinoStage:
+    """A module compiled at its first call, for inputs of any size."""
+
+    def __init__(self, module: nn.Module, weights_hash: str, workers: int = 1) -> None:
+        self.module = module.eval()
+        self.path = cache_folder() / f"{_cache_key(module, weights_hash)}.xml"
+        self.settings = {"NUM_STREAMS": workers, "ENABLE_CPU_PINNING": False}
+        self.compiled: Any = None
+        self.lock = threading.Lock()
+        self.local = threading.local()
+
+    def __call__(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        if not hasattr(self.local, "request"):
+            with self.lock:
+                self.compiled = self.compiled or self._compile(inputs)
+            self.local.request = self.compiled.create_infer_request()
+        outputs = self.local.request.infer([x.numpy() for x in inputs], share_inputs=True)
+        return tuple(map(torch.from_numpy, outputs.to_tuple()))
+
+    def _compile(self, example: tuple[Tensor, ...]) -> Any:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        finished = self.path.with_suffix(".done")
+        with FileLock(self.path.parent / "converting.lock"):
+            if not finished.exists():
+                with warnings.catch_warnings(action="ignore"), torch.no_grad():
+                    graph = ov.convert_model(self.module, example_input=example)
+                ov.save_model(graph, self.path, compress_to_fp16=False)
+                finished.touch()
+        return ov.Core().compile_model(self.path, "CPU", self.settings)
+
+
+def _cache_key(module: nn.Module, weights_hash: str) -> str:
+    """Changes with the weights, the code that defines the module, and OpenVINO's version."""
+    digest = hashlib.sha256(f"{weights_hash} {ov.__version__} {module!r}".encode())
+    for source in sorted({inspect.getfile(type(part)) for part in module.modules()}):
+        digest.update(Path(source).read_bytes())
+    return digest.hexdigest()[:32]

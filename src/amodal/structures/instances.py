@@ -1,0 +1,58 @@
+"""What a segmenter finds in one picture."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from amodal.structures.mask import Mask
+from amodal.structures.types import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Instances:
+    """N objects. What the segmenter does not predict is `None`."""
+
+    visible: tuple[Mask, ...]
+    labels: tuple[str, ...]
+    scores: Floats  # N
+    boxes: Floats  # N x 4: x, y, width and height of the visible part
+    amodal: tuple[Mask, ...] | None = None
+    embeddings: Floats | None = None  # N x D, of unit length
+
+    def __post_init__(self) -> None:
+        counts = {name: len(value) for name, value in vars(self).items() if value is not None}
+        if len(set(counts.values())) > 1:
+            raise ValueError(f"Instances needs one of each per object, but has {counts}")
+
+    @classmethod
+    def from_masks(
+        cls,
+        masks: Iterable[Mask | ArrayLike],
+        labels: Iterable[str],
+        scores: ArrayLike,
+        *,
+        amodal: Iterable[Mask | ArrayLike] | None = None,
+        embeddings: ArrayLike | None = None,
+    ) -> "Instances":
+        """Wrap any segmenter's output. `masks` are the visible parts, each a full frame."""
+        visible = _masks(masks)
+        vectors = None if embeddings is None else np.asarray(embeddings, np.float32)
+        if vectors is not None:
+            vectors = vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-12)
+        return cls(
+            visible,
+            tuple(map(str, labels)),
+            np.asarray(scores, float).reshape(-1),
+            np.array([mask.box for mask in visible], float).reshape(-1, 4),
+            None if amodal is None else _masks(amodal),
+            vectors,
+        )
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+
+def _masks(masks: Iterable[Mask | ArrayLike]) -> tuple[Mask, ...]:
+    return tuple(mask if isinstance(mask, Mask) else Mask.from_array(mask) for mask in masks)
