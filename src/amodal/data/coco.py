@@ -83,8 +83,10 @@ def read_coco(path: Path, pictures: Path | None = None) -> Dataset:
 
 
 def results(image: Image, found: Instances, categories: Mapping[str, int]) -> Iterator[Json]:
-    """One picture's instances as COCO results."""
+    """One picture's instances as COCO results, leaving out classes that have no id."""
     for index, label in enumerate(found.labels):
+        if label not in categories:
+            continue
         amodal = None if found.amodal is None else found.amodal[index]
         yield {
             "image_id": image.id,

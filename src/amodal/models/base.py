@@ -24,7 +24,9 @@ class Model(ABC):
     name: str
     categories: Mapping[str, int]  # id by name
     weights_hash: str
-    published_min_score: float
+    published_min_score: float  # the threshold for scoring
+    candidate_score: float  # detections below this are of no use to a tracker
+    viewing_score: float  # detections below this start no track
     random = False  # whether the weights are untrained
 
     @abstractmethod

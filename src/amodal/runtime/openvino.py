@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,8 @@ finally:
     del sys.modules["openvino_telemetry"]
     if _telemetry:
         sys.modules["openvino_telemetry"] = _telemetry
+
+MAX_CACHED = 12
 
 
 def cache_folder() -> Path:
@@ -57,13 +60,24 @@ class OpenVinoStage:
                 with warnings.catch_warnings(action="ignore"), torch.no_grad():
                     graph = ov.convert_model(self.module, example_input=example)
                 ov.save_model(graph, self.path, compress_to_fp16=False)
-                finished.touch()
-        return ov.Core().compile_model(self.path, "CPU", self.settings)
+            finished.touch()
+            _prune(self.path.parent)
+            return ov.Core().compile_model(self.path, "CPU", self.settings)
+
+
+def _prune(folder: Path) -> None:
+    """Keep the graphs that were used last."""
+    for mark in sorted(folder.glob("*.done"), key=lambda path: -path.stat().st_mtime)[MAX_CACHED:]:
+        for suffix in (".done", ".xml", ".bin"):
+            with suppress(OSError):  # Windows keeps a graph that another process has open
+                mark.with_suffix(suffix).unlink()
 
 
 def _cache_key(module: nn.Module, weights_hash: str) -> str:
     """Changes with the weights, the code that defines the module, and OpenVINO's version."""
     digest = hashlib.sha256(f"{weights_hash} {ov.__version__} {module!r}".encode())
-    for source in sorted({inspect.getfile(type(part)) for part in module.modules()}):
-        digest.update(Path(source).read_bytes())
+    kinds = {type(part) for part in module.modules()}
+    folders = {Path(inspect.getfile(k)).parent for k in kinds if not k.__module__.startswith("torch")}
+    for source in sorted(path for folder in folders for path in folder.glob("*.py")):
+        digest.update(source.read_bytes())
     return digest.hexdigest()[:32]

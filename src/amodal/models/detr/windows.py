@@ -30,7 +30,10 @@ def near_window(wide: Floats) -> Floats:
 
 
 def sampling_grids(wide: Floats, size: Size) -> list[Tensor]:
-    """Where to sample each of the four feature maps: N x S x S x 2, for `grid_sample`."""
+    """Where to sample each of the four feature maps: 1 x NS x S x 2, for `grid_sample`.
+
+    They enter the stage in their final shape: any operation there would round them to bf16.
+    """
     plans = (near_window(wide), FINE), (wide, WIDE), (wide, WIDE), (wide, WIDE // 2)
     grids = []
     for (windows, cells), stride in zip(plans, STRIDES, strict=True):
@@ -40,14 +43,14 @@ def sampling_grids(wide: Floats, size: Size) -> list[Tensor]:
         x, y = (2 * (start[:, [k]] + windows[:, [k + 2]] * steps) - 1 for k in (0, 1))
         grid = np.empty((len(wide), cells, cells, 2), np.float32)
         grid[..., 0], grid[..., 1] = x[:, None, :], y[:, :, None]
-        grids.append(torch.from_numpy(grid))
+        grids.append(torch.from_numpy(grid.reshape(1, -1, cells, 2)))
     return grids
 
 
 def pool(features: Tensor, grid: Tensor) -> Tensor:
     """Sample one picture's 1 x C x H x W features to N x C x S x S."""
-    pooled = F.grid_sample(features, grid.flatten(0, 1)[None], align_corners=False)
-    cells = grid.shape[1]
+    pooled = F.grid_sample(features, grid, align_corners=False)
+    cells = grid.shape[2]
     return pooled.reshape(features.shape[1], -1, cells, cells).transpose(0, 1)
 
 
@@ -58,7 +61,9 @@ def draw_masks(visible: Floats, hidden: Floats, wide: Floats, size: Size) -> tup
         return shown, shown
     whole = cv2.resize(hidden, None, fx=ZOOM, fy=ZOOM)
     near = slice(MARGIN * ZOOM, MARGIN * ZOOM + FINE)
-    whole[near, near] += visible
+    # Where the two parts meet, each is unsure and their sum is not.
+    reach = cv2.dilate((whole > 0.5).view(np.uint8), np.ones((2 * ZOOM + 1,) * 2, np.uint8))
+    whole[near, near] += visible * reach[near, near]
     return shown, shown | _draw(whole, wide, size)
 
 

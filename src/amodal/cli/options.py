@@ -1,0 +1,23 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
+
+Model = Annotated[
+    str, Option(metavar="NAME|DIR", help="A name from `amodal models`, or a model folder.")
+]
+Weights = Annotated[
+    str | None, Option(metavar="FILE|random", help="Other weights than the model's own.")
+]
+Device = Annotated[Literal["auto", "cpu", "cuda"], Option(help="auto: a GPU if there is one.")]
+Runtime = Annotated[
+    Literal["auto", "eager", "cuda-graph", "openvino"],
+    Option(help="auto: OpenVINO on a CPU, CUDA graphs on a GPU."),
+]
+Classes = Annotated[str | None, Option(metavar="A,B", help="Only these classes, as in person,car.")]
+Images = Annotated[
+    Path | None,
+    Option(metavar="DIR", help="The folder of a COCO file's pictures, if not that file's own."),
+]

@@ -1,0 +1,76 @@
+"""A model on a runtime: a function from a picture to instances."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from amodal import models
+from amodal.errors import InputError
+from amodal.media.pictures import check_picture
+from amodal.models.base import Model, Selection
+from amodal.runtime import Runtime
+from amodal.structures import Instances, Picture
+
+
+class Segmenter:
+    """Call it with an H x W x 3 uint8 RGB picture, from `workers` threads at once."""
+
+    def __init__(self, model: Model, runtime: Runtime, wanted: Selection, workers: int = 1) -> None:
+        self.model, self.runtime, self.wanted, self.workers = model, runtime, wanted, workers
+        self.weights_hash = model.weights_hash
+        self.stages = {
+            name: runtime.compile(module, self.weights_hash, workers)
+            for name, module in model.stages().items()
+        }
+
+    def __call__(self, rgb: Picture) -> Instances:
+        return self.model.predict(check_picture(rgb), self.stages, self.wanted)
+
+
+def load(
+    model: str | Path = models.DEFAULT,
+    *,
+    weights: str | Path | None = None,
+    device: str = "auto",
+    runtime: str = "auto",
+    classes: str | Iterable[str] | None = None,
+    min_score: float | None = None,
+) -> Segmenter:
+    """Load a model by name or folder. By default it gives one detection per likely object."""
+    chosen, built = Runtime.choose(runtime, device), models.build(model, weights)
+    threshold = built.candidate_score if min_score is None else check_score(min_score)
+    return Segmenter(built, chosen, Selection(threshold, check_classes(classes, built), 0.8))
+
+
+def load_for_scoring(
+    model: str,
+    weights: str | None,
+    device: str,
+    runtime: str,
+    classes: str | None,
+    min_score: float | None,
+) -> Segmenter:
+    """Load a model as it is published: with every detection that can add to its AP."""
+    chosen, built = Runtime.choose(runtime, device), models.build(model, weights)
+    threshold = built.published_min_score if min_score is None else check_score(min_score)
+    wanted = Selection(threshold, check_classes(classes, built))
+    return Segmenter(built, chosen, wanted, chosen.workers)
+
+
+def check_classes(classes: str | Iterable[str] | None, model: Model) -> list[str] | None:
+    """Take names, or one text of names with commas, in any case."""
+    if classes is None:
+        return None
+    known = {name.casefold(): name for name in model.categories}
+    names = [name.strip() for name in (classes.split(",") if isinstance(classes, str) else classes)]
+    for name in filter(None, names) if any(names) else [""]:
+        if name.casefold() not in known:
+            raise InputError(
+                f"class {name!r}: {model.name} knows only {', '.join(model.categories)}"
+            )
+    return sorted({known[name.casefold()] for name in names if name})
+
+
+def check_score(score: float) -> float:
+    if not 0 <= score <= 1:
+        raise InputError(f"minimum score {score}: must be between 0 and 1")
+    return score
