@@ -40,3 +40,18 @@ def warp_mask(mask: Mask, matrix: Floats, size: Size | None = None) -> Mask:
     extent = max(int(bottom - top), 1), max(int(right - left), 1)
     levels = coverage(mask, similarity(-left, -top) @ matrix, extent)
     return Mask.from_crop(levels > 127, int(left), int(top), size or mask.size)
+
+
+def draw_mask(probabilities: Floats, window: Floats, size: Size) -> Mask:
+    """Stretch a grid of probabilities over a window, and cut it at one half and at `size`."""
+    cells = np.array([0, 0, *probabilities.shape[::-1]])
+    matrix = box_to_box(cells, window)
+    x, y, width, height = cv2.boundingRect((probabilities > 0.5).view(np.uint8))
+    corners = matrix[:2] @ [[x - 1, x + width + 1], [y - 1, y + height + 1], [1, 1]]
+    left, top = np.floor(corners[:, 0]).clip(0).astype(int)
+    right, bottom = np.minimum(np.ceil(corners[:, 1]), size[::-1]).astype(int)
+    if not width or right <= left or bottom <= top:
+        return Mask.empty(size)
+    levels = (255 * probabilities.clip(0, 1)).round().astype(np.uint8)
+    levels = warp_picture(levels, similarity(-left, -top) @ matrix, (bottom - top, right - left))
+    return Mask.from_crop(levels > 127, left, top, size)

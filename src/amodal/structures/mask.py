@@ -64,6 +64,16 @@ class Mask:
             pixels[_slices(shared, x, y)] = self.crop[_slices(shared, self.x, self.y)]
         return pixels
 
+    def holds(self, points: NDArray[Any]) -> Bits:
+        """Which of N points (x, y) lie on the mask."""
+        x, y = (np.floor(points).astype(int) - (self.x, self.y)).T
+        inside: Bits = (x >= 0) & (y >= 0) & (x < self.crop.shape[1]) & (y < self.crop.shape[0])
+        inside[inside] = self.crop[y[inside], x[inside]]
+        return inside
+
+    def shifted(self, x: float, y: float) -> "Mask":
+        return Mask(self.crop, self.x + round(x), self.y + round(y), self.size) if self else self
+
     def clipped(self) -> "Mask":
         """The part inside the picture."""
         shared = _shared(self.box, (0, 0, self.size[1], self.size[0]))

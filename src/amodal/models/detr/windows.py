@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from amodal.media.warp import box_to_box, similarity, warp_picture
+from amodal.media.warp import draw_mask
 from amodal.structures import Floats, Mask, Size
 
 # The wide window is twice the box, in WIDE cells a side. The near window is its middle
@@ -56,7 +56,7 @@ def pool(features: Tensor, grid: Tensor) -> Tensor:
 
 def draw_masks(visible: Floats, hidden: Floats, wide: Floats, size: Size) -> tuple[Mask, Mask]:
     """One object's probabilities, and its window in pixels, to its visible and amodal masks."""
-    shown = _draw(visible, near_window(wide), size)
+    shown = draw_mask(visible, near_window(wide), size)
     if hidden.max() < 0.5:
         return shown, shown
     whole = cv2.resize(hidden, None, fx=ZOOM, fy=ZOOM)
@@ -64,18 +64,4 @@ def draw_masks(visible: Floats, hidden: Floats, wide: Floats, size: Size) -> tup
     # Where the two parts meet, each is unsure and their sum is not.
     reach = cv2.dilate((whole > 0.5).view(np.uint8), np.ones((2 * ZOOM + 1,) * 2, np.uint8))
     whole[near, near] += visible * reach[near, near]
-    return shown, shown | _draw(whole, wide, size)
-
-
-def _draw(probabilities: Floats, window: Floats, size: Size) -> Mask:
-    cells = np.array([0, 0, *probabilities.shape])
-    matrix = box_to_box(cells, window)
-    x, y, width, height = cv2.boundingRect((probabilities > 0.5).view(np.uint8))
-    corners = matrix[:2] @ [[x - 1, x + width + 1], [y - 1, y + height + 1], [1, 1]]
-    left, top = np.floor(corners[:, 0]).clip(0).astype(int)
-    right, bottom = np.minimum(np.ceil(corners[:, 1]), size[::-1]).astype(int)
-    if not width or right <= left or bottom <= top:
-        return Mask.empty(size)
-    levels = (255 * probabilities.clip(0, 1)).round().astype(np.uint8)
-    levels = warp_picture(levels, similarity(-left, -top) @ matrix, (bottom - top, right - left))
-    return Mask.from_crop(levels > 127, left, top, size)
+    return shown, shown | draw_mask(whole, wide, size)

@@ -1,0 +1,57 @@
+"""One frame's instances, made ready for tracking."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from amodal.errors import InputError
+from amodal.structures import Floats, Instances, Mask, Picture
+
+
+@dataclass(frozen=True, eq=False)
+class Sighting:
+    visible: Mask
+    guess: Mask | None  # the segmenter's own idea of the hidden part, if it has an amodal head
+    box: Floats  # of the visible part
+    label: str
+    score: float
+    look: Floats  # a unit vector
+
+
+def sightings_of(rgb: Picture, instances: Instances) -> list[Sighting]:
+    """The strongest first, without those that repeat stronger ones."""
+    kept: list[Sighting] = []
+    for index in np.argsort(-instances.scores, kind="stable"):
+        visible, label = instances.visible[index], instances.labels[index]
+        whole = None if instances.amodal is None else instances.amodal[index]
+        for mask in (visible, visible if whole is None else whole):
+            if mask.size != rgb.shape[:2]:
+                raise InputError(f"a mask is {mask.size} but its picture is {rgb.shape[:2]}")
+        if not visible or _is_repeat(visible, label, kept):
+            continue
+        embeddings = instances.embeddings
+        look = _colours(rgb, visible) if embeddings is None else embeddings[index]
+        guess = None if whole is None else whole - visible
+        score = float(instances.scores[index])
+        kept.append(Sighting(visible, guess, instances.boxes[index], label, score, look))
+    return kept
+
+
+def _is_repeat(mask: Mask, label: str, stronger: list[Sighting]) -> bool:
+    """The same thing under any label, or a part or group of things with the same label."""
+    claimed = 0
+    for other in stronger:
+        shared = mask.overlap(other.visible)
+        if shared > 0.6 * (mask.area + other.visible.area - shared):
+            return True
+        claimed += shared * (other.label == label)
+    return claimed > 0.55 * mask.area
+
+
+def _colours(rgb: Picture, mask: Mask) -> Floats:
+    """Without embeddings, objects are told apart by their colour histograms."""
+    x, y, width, height = mask.box
+    region, where = rgb[y : y + height, x : x + width], mask.crop.view(np.uint8)
+    counts = cv2.calcHist([region], [0, 1, 2], where, [8] * 3, [0, 256] * 3).ravel()
+    return np.asarray(np.sqrt(counts / counts.sum()))

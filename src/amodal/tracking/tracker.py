@@ -1,0 +1,128 @@
+"""The causal tracker: associate, remember, complete, persist."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+from amodal.errors import InputError
+from amodal.media.cuts import CutDetector
+from amodal.media.pictures import check_picture
+from amodal.structures import Frame, Instances, Mask, Picture
+from amodal.tracking.association import associate, returned
+from amodal.tracking.motion import Motion
+from amodal.tracking.persistence import is_behind_scenery, is_covered, is_leaving
+from amodal.tracking.report import Reporter
+from amodal.tracking.sightings import Sighting, sightings_of
+from amodal.tracking.track import Belief, Track
+
+P = dict(young=1.0, forget=4.0, tent=0.2)
+MAX_LOST = 200
+DEFAULT_STEP = 1 / 25
+
+
+@dataclass
+class Moment:
+    """All that is believed of one frame."""
+
+    index: int
+    time: float
+    beliefs: dict[Track, Belief]
+    returned: dict[Track, Track] = field(default_factory=dict)  # old tracks, and who they were
+
+    def shown(self, but: Track | None = None) -> list[Mask]:
+        return [
+            belief.sighting.visible
+            for track, belief in self.beliefs.items()
+            if belief.sighting and track is not but
+        ]
+
+
+class Tracker:
+    """Gives any segmenter's instances steady ids and whole shapes, using no later frame.
+
+    An instance starts a reported track at `min_score`; weaker ones only continue a track.
+    """
+
+    def __init__(self, min_score: float = 0.5) -> None:
+        self.min_score = min_score
+        self.reporter = Reporter()
+        self.reset()
+
+    def reset(self) -> None:
+        """End the clip. Frames count from 0 again, but no id is ever used twice."""
+        self._cuts = CutDetector()
+        self._index, self._time, self._size = -1, -math.inf, (0, 0)
+        self._start_shot()
+
+    def update(self, rgb: Picture, instances: Instances, time: float | None = None) -> Frame:
+        """Take the next frame, at `time` seconds; without it, frames are 1/25 s apart."""
+        moment = self.step(rgb, instances, time)
+        beliefs = {track: b for track, b in moment.beliefs.items() if track.confirmed}
+        return self.reporter.frame(moment.index, moment.time, beliefs)
+
+    def step(self, rgb: Picture, instances: Instances, time: float | None) -> Moment:
+        """`update`, up to the point at which beliefs would be reported."""
+        rgb = check_picture(rgb)
+        if time is None:
+            time = self._time + DEFAULT_STEP if self._index >= 0 else 0.0
+        if not (math.isfinite(time) and time >= self._time):
+            raise InputError(f"time {time} follows {self._time}; call reset() between clips")
+        sightings = sightings_of(rgb, instances)
+        if self._cuts.is_cut(rgb) or rgb.shape[:2] != self._size:
+            self._start_shot()
+        self._predict(rgb, time)
+        self._index, self._time, self._size = self._index + 1, time, rgb.shape[:2]
+
+        matches = associate(self._tracks, sightings)
+        for track in self._tracks:
+            if sighting := matches.get(track):
+                track.observe(sighting, _others(sightings, sighting))
+            else:
+                track.miss()
+        matched = set(matches.values())
+        self._tracks += [Track(s, time) for s in sightings if s not in matched]
+        rejoined = self._rejoin(sightings)
+        self._judge(sightings)
+        return Moment(self._index, time, {track: track.now for track in self._tracks}, rejoined)
+
+    def _start_shot(self) -> None:
+        self._tracks: list[Track] = []
+        self._motion = Motion()
+
+    def _predict(self, rgb: Picture, time: float) -> None:
+        shown = {track: track.now.sighting.visible for track in self._tracks if track.now.sighting}
+        flows = self._motion.update(rgb, list(shown.values()), time - self._time)
+        flow_of = dict(zip(shown, flows, strict=True))
+        for track in self._tracks:
+            track.predict(self._motion, flow_of.get(track), time)
+
+    def _rejoin(self, sightings: list[Sighting]) -> dict[Track, Track]:
+        lost = [t for t in self._tracks if t.confirmed and not t.now.sighting]
+        young = [t for t in self._tracks if t.now.sighting and self._time - t.born < P["young"]]
+        pairs = returned(lost, young)
+        for old, new in pairs.items():
+            old.absorb(new, _others(sightings, new.now.sighting))
+            self._tracks.remove(new)
+        return pairs
+
+    def _judge(self, sightings: list[Sighting]) -> None:
+        """Confirm the sighted; keep the others as covered or as lost, or forget them."""
+        sighted, absent = [], []
+        for track in self._tracks:
+            others = _others(sightings, track.now.sighting)
+            if track.now.sighting:
+                track.confirmed |= track.confidence >= self.min_score
+                track.behind_scenery = is_behind_scenery(track.now, others)
+                sighted.append(track)
+            elif not track.confirmed:
+                absent += [track] * (track.absence < P["tent"])
+            elif is_leaving(track):
+                absent += [track] * (track.absence < P["tent"])
+            elif track.absence < P["forget"]:
+                if is_covered(track, others):
+                    track.now = replace(track.now, covered=True)
+                absent.append(track)
+        self._tracks = sighted + sorted(absent, key=lambda track: track.absence)[:MAX_LOST]
+
+
+def _others(sightings: list[Sighting], own: Sighting | None) -> list[Mask]:
+    return [sighting.visible for sighting in sightings if sighting is not own]
