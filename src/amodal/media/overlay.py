@@ -31,8 +31,8 @@ def draw(rgb: Picture, objects: Sequence[TrackedObject]) -> Picture:
         if hidden := obj.amodal - obj.visible:
             _tint(canvas, hidden, hidden.crop & _stripes(hidden, pen), colour_of(obj.id), 0.8)
             outline = _outline(hidden)
-            cv2.polylines(canvas, outline, True, colour_of(obj.id), 2 * pen, cv2.LINE_AA)
-            cv2.polylines(canvas, _dashes(outline, 5 * pen), False, WHITE, 2 * pen, cv2.LINE_AA)
+            cv2.polylines(canvas, outline, True, colour_of(obj.id), pen, cv2.LINE_AA)
+            cv2.polylines(canvas, _dashes(outline, 5 * pen), False, WHITE, pen, cv2.LINE_AA)
     for obj in objects:
         _label(canvas, obj, pen)
     return canvas
@@ -63,7 +63,7 @@ def _dashes(outline: Sequence[Picture], length: int) -> list[Picture]:
     return [
         line[start : start + length]
         for line in outline
-        for start in range(0, len(line), 3 * length)
+        for start in range(0, len(line), 2 * length)
     ]
 
 

@@ -10,7 +10,11 @@ from amodal.structures.boxes import box_iou, intersections
 from amodal.tracking.sightings import Sighting
 from amodal.tracking.track import Track
 
-P = dict(w=1.0, c0=0.55, label=0.15, th=0.25, lost=0.15, unconf=0.15, jth=0.45, jd=0.15, jl=0.1, js=0.15, reach=1.0, mingeo=0.1)
+MIN_OVERLAP = 0.1
+MIN_MERIT = 0.96  # of overlap plus likeness plus a fifth of the score, less the doubts below
+ABSENCE_DOUBT, UNCONFIRMED_DOUBT, LABEL_DOUBT = 0.15, 0.15, 0.15
+MIN_RETURN_MERIT = 0.45  # of likeness, less these
+DISTANCE_DOUBT, GROWTH_DOUBT = 0.15, 0.15
 
 
 def associate(tracks: Sequence[Track], sightings: Sequence[Sighting]) -> dict[Track, Sighting]:
@@ -18,14 +22,13 @@ def associate(tracks: Sequence[Track], sightings: Sequence[Sighting]) -> dict[Tr
     if not (tracks and sightings):
         return {}
     overlap = _overlap(tracks, sightings)
-    likeness = _likeness(tracks, [sighting.look for sighting in sightings])
-    doubt = np.array(
-        [P["lost"] * min(t.absence, 1) + P["unconf"] * (not t.confirmed) for t in tracks]
-    )
-    merit = overlap + P["w"] * (likeness - P["c0"]) - doubt[:, None]
-    merit -= P["label"] * _strangeness(tracks, [sighting.label for sighting in sightings])
-    merit += 0.2 * (np.array([sighting.score for sighting in sightings]) - 0.8)
-    pairs = _assign(np.where(overlap > P["mingeo"], merit - P["th"], 0))
+    merit = overlap + _likeness(tracks, [sighting.look for sighting in sightings])
+    merit += np.array([sighting.score for sighting in sightings]) / 5
+    merit -= LABEL_DOUBT * _strangeness(tracks, [sighting.label for sighting in sightings])
+    merit -= [
+        [ABSENCE_DOUBT * min(t.absence, 1) + UNCONFIRMED_DOUBT * (not t.confirmed)] for t in tracks
+    ]
+    pairs = _assign(np.where(overlap > MIN_OVERLAP, merit - MIN_MERIT, 0))
     return {tracks[row]: sightings[column] for row, column in pairs}
 
 
@@ -34,15 +37,12 @@ def returned(lost: Sequence[Track], young: Sequence[Track]) -> dict[Track, Track
     small to recognise, so a young track is asked again in every frame."""
     if not (lost and young):
         return {}
-    merit = _likeness(lost, [track.look for track in young])
-    merit -= P["jl"] * _strangeness(lost, [track.label for track in young])
-    for row, old in enumerate(lost):
-        for column, new in enumerate(young):
-            if new.born > old.seen.time:
-                merit[row, column] -= _implausibility(old, new)
-            else:
-                merit[row, column] = 0
-    return {lost[row]: young[column] for row, column in _assign(merit - P["jth"])}
+    merit = _likeness(lost, [track.look for track in young]) - MIN_RETURN_MERIT
+    merit -= LABEL_DOUBT * _strangeness(lost, [track.label for track in young])
+    for row, column in np.argwhere(merit > 0):
+        old, new = lost[row], young[column]
+        merit[row, column] -= _implausibility(old, new) if new.born > old.seen.time else 1
+    return {lost[row]: young[column] for row, column in _assign(merit)}
 
 
 def _implausibility(old: Track, new: Track) -> float:
@@ -50,29 +50,31 @@ def _implausibility(old: Track, new: Track) -> float:
     size, other = old.now.shape.box[2:], new.now.shape.box[2:]
     # It went on as predicted, or it kept its place because the camera follows it.
     offsets = np.abs(new.now.shape.centre - [old.now.shape.centre, old.seen.shape.centre])
-    offsets = (offsets - np.abs(size - other) / 2).clip(0)
+    offsets = (offsets - np.abs(size - other) / 2).clip(0)  # a fragment may be any part of it
     distance = np.linalg.norm(offsets / np.sqrt(size.prod()), axis=1).min()
-    distance /= 0.3 + P["reach"] * min(old.absence, 1.5)
+    distance /= 0.3 + min(old.absence, 1.5)
     growth = np.abs(np.log(other / size)).min() / (0.3 + 0.3 * min(old.absence, 2))
-    return float(P["jd"] * distance**2 + P["js"] * growth**2)
+    return float(DISTANCE_DOUBT * distance**2 + GROWTH_DOUBT * growth**2)
 
 
 def _overlap(tracks: Sequence[Track], sightings: Sequence[Sighting]) -> Floats:
-    """The mean of box and mask IoU. Parts of a track under other sightings do not count."""
+    """The mean of box and mask IoU, with the part of each track that could show."""
+    travels = [track.travel for track in tracks]
     wholes = np.array([track.now.shape.box for track in tracks])
-    parts = np.array([t.seen.sighting.box + (*t.travel, 0, 0) for t in tracks if t.seen.sighting])
+    parts = np.array([track.last.box for track in tracks]) + np.pad(travels, ((0, 0), (0, 2)))
     boxes = np.array([sighting.box for sighting in sightings])
     areas = np.array([sighting.visible.area for sighting in sightings])
     masks = np.zeros((len(tracks), len(sightings)))
     for row, near in enumerate(intersections(wholes, boxes) > 0):
         track, columns = tracks[row], np.flatnonzero(near)
-        assert track.seen.sighting is not None
-        whole = track.seen.whole.shifted(*track.travel)
+        whole = track.seen.whole.shifted(*travels[row])
         shared = np.array([whole.overlap(sightings[column].visible) for column in columns])
-        unclaimed = max(whole.area - shared.sum(), 0)
-        masks[row, columns] = shared / (areas[columns] + unclaimed)
+        # What lies under other sightings cannot show; nor, perhaps, what is behind a wall.
+        is_emerging = track.behind_scenery and track.flow is None
+        unexplained = 0 if is_emerging else max(whole.area - shared.sum(), 0)
+        masks[row, columns] = shared / (areas[columns] + unexplained)
         if track.seen.hidden:
-            part = track.seen.sighting.visible.shifted(*track.travel)
+            part = track.last.visible.shifted(*travels[row])
             as_before = [part.iou(sightings[column].visible) for column in columns]
             masks[row, columns] = np.maximum(masks[row, columns], as_before)
     return np.asarray((masks + np.maximum(box_iou(wholes, boxes), box_iou(parts, boxes))) / 2)
@@ -80,7 +82,7 @@ def _overlap(tracks: Sequence[Track], sightings: Sequence[Sighting]) -> Floats:
 
 def _likeness(tracks: Sequence[Track], looks: Sequence[Floats]) -> Floats:
     usual = np.array([track.look for track in tracks]) @ np.transpose(looks)
-    latest = np.array([track.last_look for track in tracks]) @ np.transpose(looks)
+    latest = np.array([track.last.look for track in tracks]) @ np.transpose(looks)
     return np.asarray(np.maximum(usual, (usual + latest) / 2), float)
 
 

@@ -1,7 +1,6 @@
 """From a visible fragment to the whole shape: align what is remembered, add what may be hidden."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import cv2
@@ -12,10 +11,15 @@ from amodal.structures import Bits, Floats, Mask
 from amodal.tracking.shape import SIDE, UNIT, Shape
 from amodal.tracking.sightings import Sighting
 
-P = dict(free=0.03, guess=0.15, shift=1.0, scale=1.0, aspect=2.0, l1=0.1, solid=0.2, gw=0.3, ring=7, fit=.8, open=7)
-PAD = 16  # cells around a shape's box; each of its sides can move this far in one step
+# All work is on a canvas on which the shape's box is SIDE cells wide and high, whatever its size.
+PAD = 16  # each side of the box can move this far in one step
 CANVAS = SIDE + 2 * PAD
 CENTRED = UNIT + np.array([PAD, PAD, 0, 0])
+
+# What alignment pays, in shares of the shape's area, for each squared change.
+SHIFT_COST, SCALE_COST, ASPECT_COST = 2.0, 1.0, 4.0
+MIN_FIT = 0.4  # below this share of the fragment's outline, a shape does not explain it
+TIGHT_FIT = 0.5  # above this, a large lacking piece is hidden with no other sign of an occluder
 
 # Every placement of a shape along one axis: where it starts, its length, and for each cell of
 # the canvas the shape's cell that lands there (SIDE for none).
@@ -29,25 +33,25 @@ _SHIFT, _SCALE = (_START + _LENGTH / 2 - CANVAS / 2) / SIDE, np.log(_LENGTH / SI
 _UNMOVED = len(_START) // 2
 
 
-@dataclass(frozen=True)
-class Completion:
+class Completion(NamedTuple):
     hidden: Mask  # the part inside the picture that does not show
-    beyond: float = 0.0  # the share of the whole shape that is outside the picture
-    missing: float = 0.0  # the share that is gone with nothing known to be in front of it
+    beyond: float  # the share of the shape that is outside the picture
+    missing: float  # the share that is gone, with no sign of anything in front of it
+    fits: bool  # whether the shape explains the fragment's outline
 
 
 class _Evidence(NamedTuple):
-    """What is known around a box, each on a canvas on which that box is `CENTRED`."""
+    """What is known of each cell of the canvas."""
 
     shown: Bits
-    guessed: Bits
+    guessed: Bits  # to be hidden, by the segmenter
     occupied: Bits  # by other objects
     outside: Bits  # the picture
 
     @classmethod
     def around(cls, box: Floats, sighting: Sighting, others: Sequence[Mask]) -> "_Evidence":
         matrix = box_to_box(box, CENTRED)
-        left, top, width, height = _window(box)
+        left, top, width, height = _window(box).tolist()
 
         def drawn(*masks: Mask | None) -> Bits:
             cells = np.zeros((CANVAS, CANVAS), bool)
@@ -64,32 +68,35 @@ class _Evidence(NamedTuple):
         return cls(drawn(sighting.visible), drawn(sighting.guess), drawn(*others), outside)
 
 
-def align(shape: Shape, sighting: Sighting, others: Sequence[Mask], firmness: float = 1) -> Shape:
+def align(shape: Shape, sighting: Sighting, others: Sequence[Mask], was_sighted: bool) -> Shape:
     """Move and stretch a shape to hold the fragment, and to stay off the ground seen around it.
 
-    `firmness` is the trust in where the shape is now.
+    A shape that `was_sighted` in the frame before is trusted more to be where it is.
     """
+    if not was_sighted:
+        shape = shape.holding(sighting.box)
     seen = _Evidence.around(shape.box, sighting, others)
     cover = _grown(seen.guessed, 5) | seen.occupied | seen.outside
-    gain = np.full((CANVAS, CANVAS), -P["free"], np.float32)
-    gain[_grown(seen.shown, P["ring"])] = -1
+    if sighting.guess is None:  # an edge deep inside the shape is then taken for an occluder's
+        cover |= _shrunk(_on_canvas(shape) > 0.5, 7)
+    gain = np.full((CANVAS, CANVAS), -0.03, np.float32)
+    gain[_grown(seen.shown, 7)] = -1
     gain[cover] = 0
-    gain[seen.guessed] = P["guess"]
+    gain[seen.guessed] = 0.15
     gain[seen.shown] = 1
     gain /= shape.cells.sum() + 1
 
     cells = np.zeros((SIDE + 1, SIDE + 1), np.float32)
     cells[:SIDE, :SIDE] = shape.cells
-    moved = P["shift"] * _SHIFT**2 + P["scale"] * _SCALE**2 + P["l1"] * (abs(_SHIFT) + abs(_SCALE))
+    effort = SHIFT_COST * _SHIFT**2 + SCALE_COST * _SCALE**2 + 0.1 * (abs(_SHIFT) + abs(_SCALE))
+    effort *= 1 if was_sighted else 0.3
     skew = np.log(shape.box[2] / shape.box[3]) - shape.aspect
     across = down = _UNMOVED
-    for tie in (0.0, 1.0):  # with one axis fixed, all placements on the other cost one product
-        fits = (cells[:, _SOURCE[across]] @ gain.T).take(_FLAT_SOURCE).sum(1)
-        distortion = tie * P["aspect"] * (skew + _SCALE[across] - _SCALE) ** 2
-        down = int((fits - firmness * moved - distortion).argmax())
-        fits = (cells[_SOURCE[down]].T @ gain).take(_FLAT_SOURCE).sum(1)
-        distortion = P["aspect"] * (skew + _SCALE - _SCALE[down]) ** 2
-        across = int((fits - firmness * moved - distortion).argmax())
+    for tie in (0, ASPECT_COST):  # with one axis fixed, one product rates all of the other's
+        gains = _product(cells[:, _SOURCE[across]], gain.T).take(_FLAT_SOURCE).sum(1)
+        down = int((gains - effort - tie * (skew + _SCALE[across] - _SCALE) ** 2).argmax())
+        gains = _product(cells[_SOURCE[down]].T, gain).take(_FLAT_SOURCE).sum(1)
+        across = int((gains - effort - ASPECT_COST * (skew + _SCALE - _SCALE[down]) ** 2).argmax())
     cell = shape.box[2:] / SIDE
     start, length = _START[[across, down]] - PAD, _LENGTH[[across, down]]
     return shape.at(np.concatenate([shape.box[:2] + start * cell, (length * cell).clip(2)]))
@@ -98,37 +105,56 @@ def align(shape: Shape, sighting: Sighting, others: Sequence[Mask], firmness: fl
 def complete(shape: Shape, sighting: Sighting, others: Sequence[Mask]) -> Completion:
     """Fuse an aligned shape with the segmenter's guess, where something could be in front."""
     seen = _Evidence.around(shape.box, sighting, others)
-    remembered = np.zeros((CANVAS, CANVAS), np.float32)
-    remembered[PAD:-PAD, PAD:-PAD] = shape.cells
+    remembered = _on_canvas(shape)
     whole = remembered > 0.5
-    total = np.count_nonzero(whole) + 1
+    total, fit = np.count_nonzero(whole) + 1, _fit(whole, seen)
     lacking = whole & ~seen.shown & ~seen.outside
-    # Slivers along the outline are misalignment or a moved limb, not occlusion.
-    solid = _grown(_shrunk(lacking, P["open"]), P["open"] + 2) & lacking
     covered = lacking & (seen.guessed | seen.occupied)
-    fits = np.count_nonzero(whole & seen.shown) > P["fit"] * np.count_nonzero(seen.shown)
-
-    hidden, missing = _grown(_shrunk(covered, 3), 5) & lacking, 0.0
-    count, parts = cv2.connectedComponents(solid.view(np.uint8))
-    for part in (parts == index for index in range(1, count)):
-        share, support = np.count_nonzero(part) / total, covered[part].mean()
-        if support > 0.15 or (fits and share > (0.08 if sighting.guess is None else P["solid"])):
-            hidden |= part
+    hidden, missing = _thick(covered, 3) & lacking, 0.0
+    # Slivers along the outline are misalignment or a moved limb, so only thick pieces count.
+    count, pieces = cv2.connectedComponents((_thick(lacking, 7) & lacking).view(np.uint8))
+    large = 0.08 if sighting.guess is None else 0.2
+    for piece in (pieces == index for index in range(1, count)):
+        share = np.count_nonzero(piece) / total
+        if covered[piece].mean() > 0.15 or (fit > TIGHT_FIT and share > large):
+            hidden |= piece
         else:
             missing += share
-    hidden |= seen.guessed & (remembered > 0.5 - P["gw"])
+    hidden |= seen.guessed & (remembered > 0.3)
+
+    drawn = Mask.empty(sighting.visible.size)
+    if np.count_nonzero(hidden) > 0.02 * total:
+        seamless = hidden | (_grown(hidden, 3) & seen.shown)
+        soft = cv2.blur(seamless.astype(np.float32), (3, 3))
+        drawn = draw_mask(soft, _window(shape.box), drawn.size) - sighting.visible
     beyond = np.count_nonzero(whole & seen.outside & ~seen.shown) / total
-    if np.count_nonzero(hidden) < 0.02 * total:
-        return Completion(Mask.empty(sighting.visible.size), beyond, missing)
-    joined = hidden | (_grown(hidden, 3) & seen.shown)  # leave no seam at the fragment
-    soft = cv2.blur(joined.astype(np.float32), (3, 3))
-    drawn = draw_mask(soft, _window(shape.box), sighting.visible.size)
-    return Completion(drawn - sighting.visible, beyond, missing)
+    return Completion(drawn, float(beyond), float(missing), fit > MIN_FIT)
+
+
+def _fit(whole: Bits, seen: _Evidence) -> float:
+    """The share of the fragment's outline, where nothing cuts it, that runs along the shape's."""
+    cut = _grown(seen.guessed | seen.occupied | seen.outside, 5)
+    own = seen.shown & ~_shrunk(seen.shown, 3) & ~cut
+    along = _grown(whole, 7) & ~_shrunk(whole, 9)
+    return float((np.count_nonzero(own & along) + 10) / (np.count_nonzero(own) + 10))
+
+
+def _on_canvas(shape: Shape) -> Floats:
+    return cv2.copyMakeBorder(shape.cells, PAD, PAD, PAD, PAD, cv2.BORDER_CONSTANT)
 
 
 def _window(box: Floats) -> Floats:
     """The canvas around a box, in pixels."""
     return np.concatenate([box[:2] - box[2:] * PAD / SIDE, box[2:] * CANVAS / SIDE])
+
+
+def _product(a: Floats, b: Floats) -> Floats:
+    """A matrix product in row bands, each too small for BLAS to wake threads that then spin."""
+    return np.matmul(np.ascontiguousarray(a).reshape(5, -1, CANVAS), np.ascontiguousarray(b))
+
+
+def _thick(cells: Bits, side: int) -> Bits:
+    return _grown(_shrunk(cells, side), side + 2)
 
 
 def _grown(cells: Bits, side: int) -> Bits:

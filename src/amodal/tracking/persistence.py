@@ -6,38 +6,43 @@ import numpy as np
 
 from amodal.structures import Mask
 from amodal.structures.boxes import clip_boxes
-from amodal.tracking.track import Belief, Track
+from amodal.tracking.belief import Belief
+from amodal.tracking.track import Track
 
-P = dict(occ=0.3, under=0.5, hidden_s=2.0, n=3)
+MAX_HIDDEN = 2.0  # seconds for which a hidden object is predicted
+MIN_SHRINKAGE = 0.3  # the share that must have gone behind scenery before it vanished
+MIN_UNDER = 0.5  # the share that must lie under tracked objects
 
 
-def is_leaving(track: Track) -> bool:
-    """Whether it is mostly outside the picture, or was last seen crossing its edge."""
-    (height, width), box = track.now.size, track.now.shape.box
-    if clip_boxes(box[None], width, height)[0, 2:].prod() < 0.5 * box[2:].prod():
-        return True
-    assert track.seen.sighting is not None
-    part, size = track.seen.sighting.box, np.array([width, height])
-    at_start, at_end = part[:2] < 0.01 * size, part[:2] + part[2:] > 0.99 * size
-    outward = track.travel * (at_end.astype(int) - at_start)
-    return bool((outward > 0.25 * part[2:]).any())
+def has_left(track: Track) -> bool:
+    """Whether it was last seen at the picture's edge, and has gone on outward."""
+    part, size = track.last.box, np.array(track.now.size[::-1])
+    outward = (part[:2] + part[2:] > 0.99 * size).astype(int) - (part[:2] < 0.01 * size)
+    is_going = (track.travel * outward > 0.25 * part[2:]).any()
+    return bool(is_going or (outward.any() and _is_outside(track.now)))
 
 
 def is_covered(track: Track, shown: Sequence[Mask]) -> bool:
     """Whether a track that was not sighted is behind something, given the masks that were."""
-    if track.sightings < P["n"] or track.absence > P["hidden_s"] or not track.now.whole:
+    if track.sightings < 3 or track.absence > MAX_HIDDEN or _is_outside(track.now):
         return False
-    if share_under(track.now.whole, shown) > (P["under"] if track.seen.occlusion > 0.1 else 0.85):
+    if track.behind_scenery:
         return True
-    return track.behind_scenery
+    needed = MIN_UNDER if track.seen.occlusion > 0.1 else 0.85
+    return not track.carried and share_under(track.now.whole, shown) > needed
 
 
 def is_behind_scenery(belief: Belief, others: Sequence[Mask]) -> bool:
-    """Whether much of a sighted object is behind something that is not tracked, such as a wall."""
-    return bool(
-        belief.hidden and belief.occlusion > P["occ"] and share_under(belief.hidden, others) < 0.5
-    )
+    """Whether a sighted object has shrunk behind something that is not tracked, such as a wall."""
+    if not (belief.recalled and belief.hidden and belief.occlusion > MIN_SHRINKAGE):
+        return False
+    return share_under(belief.hidden, others) < MIN_UNDER
 
 
 def share_under(mask: Mask, others: Sequence[Mask]) -> float:
     return sum(map(mask.overlap, others)) / max(mask.area, 1)
+
+
+def _is_outside(belief: Belief) -> bool:
+    (height, width), box = belief.size, belief.shape.box
+    return bool(clip_boxes(box[None], width, height)[0, 2:].prod() < 0.5 * box[2:].prod())

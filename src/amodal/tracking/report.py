@@ -6,9 +6,8 @@ from itertools import count
 import numpy as np
 
 from amodal.structures import Box, Frame, Mask, TrackedObject
-from amodal.tracking.track import Belief, Track
-
-P = dict(det=1)
+from amodal.tracking.belief import Belief
+from amodal.tracking.track import Track
 
 
 class Reporter:
@@ -44,7 +43,7 @@ def _whole_box(belief: Belief) -> Box:
     """The box of the mask, but past the picture's edge where the remembered shape goes there."""
     box, shape = np.array(belief.whole.box, float), belief.shape.box
     low, high, size = box[:2], box[:2] + box[2:], np.array(belief.size[::-1])
-    if belief.sighting and P["det"]:
+    if belief.sighting:
         seen = belief.sighting.box
         low, high = np.minimum(low, seen[:2]), np.maximum(high, seen[:2] + seen[2:])
     low = np.where((low < 0.01 * size) & (shape[:2] < 0), shape[:2], low)

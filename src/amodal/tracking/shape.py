@@ -39,6 +39,12 @@ class Shape:
     def shifted(self, shift: Floats) -> "Shape":
         return self.at(np.concatenate([self.box[:2] + shift, self.box[2:]]))
 
+    def holding(self, box: Floats) -> "Shape":
+        """Moved the least that puts `box` inside its own, or around it."""
+        low = box[:2] - self.box[:2]
+        high = low + box[2:] - self.box[2:]
+        return self.shifted(np.clip(0, np.minimum(low, high), np.maximum(low, high)))
+
     def blended(self, other: "Shape", share: float) -> "Shape":
         """`share` of the way to `other`, in outline and in place."""
         return Shape(

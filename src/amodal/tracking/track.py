@@ -1,65 +1,48 @@
-"""One object's memory, and what is believed of it in one frame."""
+"""One object's memory: its shape, its look, its motion and its label."""
 
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 
-from amodal.structures import Floats, Mask, Size
+from amodal.structures import Floats, Mask
+from amodal.tracking.belief import CLEAR, Belief
 from amodal.tracking.completion import align, complete
 from amodal.tracking.motion import Flow, Motion
-from amodal.tracking.shape import Shape
 from amodal.tracking.sightings import Sighting
 
-P = dict(clear=0.08, keep=0.95, refresh=0.3, blend=0.5, vel=0.3, look=0.5, decay=4.0, stale=3.0)
-
-
-@dataclass(frozen=True, eq=False)
-class Belief:
-    """A track in one frame. Without a sighting it is either `covered` or merely lost."""
-
-    time: float
-    shape: Shape
-    size: Size
-    score: float
-    sighting: Sighting | None = None
-    hidden: Mask | None = None  # of a sighted object, the part that does not show
-    clear: bool = False  # seen whole
-    covered: bool = False
-    step: Floats = field(default_factory=lambda: np.zeros(2))  # its motion into this frame
-
-    @cached_property
-    def whole(self) -> Mask:
-        if self.sighting is None:
-            return self.shape.mask(self.size)
-        return self.sighting.visible | self.hidden if self.hidden else self.sighting.visible
-
-    @property
-    def occlusion(self) -> float:
-        return 1 - self.sighting.visible.area / self.whole.area if self.sighting else 1.0
+# All times are in seconds.
+REFRESH = 0.3  # a clear sighting replaces a larger remembered shape that is this old
+STALE = 3.0  # a shape is dropped once the object has been in sight this long without showing it
+NEW_SHARE = 0.6  # of a remembered shape, the share that is its latest clear sighting
+VELOCITY_SPAN = 0.3  # velocity is averaged over this long
+COASTING_SPAN = 10.0  # and fades over this long while the object is out of sight
+FADING_SPAN = 2.0  # likewise its score
 
 
 class Track:
     def __init__(self, sighting: Sighting, time: float) -> None:
         self.id: int | None = None  # given when it is first reported
-        self.confirmed = False
         self.born = time
+        self.now = self.seen = Belief.guessed(sighting, time)  # this frame's; the last sighted
+        self.last = sighting
         self.sightings = 0
-        self.confidence = sighting.score
+        self.confidence = 0.0  # its recent mean score
         self.votes: dict[str, float] = defaultdict(float)
-        self.look = self.last_look = sighting.look
-        self.velocity = np.zeros(2)  # pixels per second, with the camera's motion removed
-        self.flow: Flow | None = None
-        self.remembered_at: float | None = None  # when its shape was last seen clearly
-        self.weight = 0.0
-        self.behind_scenery = False
-        self._coasted = np.zeros(2)
-        self.now = self.seen = self._as_guessed(sighting, time)
-        self._carried = self.now.shape.centre
-        self._learn(self.now, sighting)
+        self.look = sighting.look
+        self.velocity: Floats = np.zeros(2)  # pixels per second, without the camera's motion
+        self.flow: Flow | None = None  # from the last frame, if it was sighted there
+
+        # The tracker's verdicts.
+        self.confirmed = self.behind_scenery = self.carried = False
+
+        self._remembered_at = time if self.now.clear else -math.inf
+        self._look_weight = 0.0
+        self._camera_step: Floats = np.zeros(2)
+        self._coasting_step: Floats = np.zeros(2)
+        self._learn(sighting)
 
     @property
     def label(self) -> str:
@@ -71,94 +54,82 @@ class Track:
 
     @property
     def travel(self) -> Floats:
-        """How far it is believed to have moved since it was last seen."""
+        """How far it is believed to have moved since it was last sighted."""
         return np.asarray(self.now.shape.centre - self.seen.shape.centre)
 
     def predict(self, motion: Motion, flow: Flow | None, time: float) -> None:
         """Move on to a new frame: by its own flow if it has any, or else as it was moving."""
         centre, elapsed = self.now.shape.centre, time - self.now.time
-        self.flow, self._carried = flow, motion.carried(centre)
-        coasting = self.velocity * elapsed * math.exp(-self.absence / P["decay"])
-        self._coasted = self._carried + coasting - centre
-        step = flow.shift() if flow else None
-        step = self._coasted if step is None else step
-        score = self.seen.score * math.exp(-(time - self.seen.time) / 2)
-        self.now = Belief(time, self.now.shape.shifted(step), self.now.size, score, step=step)
+        self.flow, self._camera_step = flow, motion.carried(centre) - centre
+        own_step = self.velocity * elapsed * math.exp(-self.absence / COASTING_SPAN)
+        self._coasting_step = self._camera_step + own_step
+        score = self.seen.score * math.exp(-(time - self.seen.time) / FADING_SPAN)
+        self.now = Belief(time, self.now.shape, self.now.size, score)
+        self._move(flow.shift() if flow else None)
 
     def miss(self) -> None:
         """Flow that led to no sighting may have been its occluder's."""
-        shape = self.now.shape.shifted(self._coasted - self.now.step)
-        self.now = replace(self.now, shape=shape, step=self._coasted)
+        self._move(None)
 
     def observe(self, sighting: Sighting, others: Sequence[Mask]) -> None:
-        """Complete the sighting from memory, and remember it if it is clear."""
-        time, shape, absence = self.now.time, self.now.shape, self.absence
+        """Take a sighting, given the masks that could be in front of it."""
         flowed = self.flow.shift(onto=sighting.visible) if self.flow else None
-        step = self._coasted if flowed is None else flowed
-        shape = shape.shifted(step - self.now.step)
-        guessed = self._as_guessed(sighting, time)
-        if self.remembered_at is None or time - self.remembered_at > P["stale"] + absence:
-            belief = guessed
-        else:
-            if self.flow is None:
-                shape = holding(shape, sighting)
-            shape = align(shape, sighting, others, 1 if self.flow else 0.3)
-            found = complete(shape, sighting, others)
-            belief = Belief(time, shape, self.now.size, sighting.score, sighting, found.hidden)
-            lacking = belief.occlusion + found.beyond + found.missing
-            is_due = time - self.remembered_at > P["refresh"]
-            is_fuller = guessed.shape.area > P["keep"] * shape.area
-            if lacking < P["clear"] or (is_due and belief.occlusion + found.beyond < P["clear"]):
-                belief = replace(belief, clear=True)
-                if is_due or is_fuller:
-                    renewed = Shape.of(belief.whole)
-                    belief = replace(belief, shape=shape.blended(renewed, P["blend"]).at(renewed.box))
-                    self.remembered_at = time
-
-        if self.flow and absence > 0:
-            moved = belief.shape.centre if flowed is None else self.seen.shape.centre + flowed
-            rate = max(1 - math.exp(-absence / P["vel"]), 1 / self.sightings) * (1 - belief.occlusion)
-            self.velocity += rate * ((moved - self._carried) / absence - self.velocity)
-        self.now = self.seen = replace(belief, step=step)
-        if belief is guessed and belief.clear:
-            self.remembered_at = time
-        self._learn(self.now, sighting)
+        self._move(flowed)
+        belief = self._completed(sighting, others)
+        if self.flow and self.absence > 0:
+            step = belief.shape.centre - self.seen.shape.centre if flowed is None else flowed
+            rate = max(1 - math.exp(-self.absence / VELOCITY_SPAN), 1 / self.sightings)
+            error = (step - self._camera_step) / self.absence - self.velocity
+            self.velocity += rate * (1 - belief.occlusion) ** 2 * error  # fragments mislead
+        self.now = self.seen = replace(belief, step=self.now.step)
+        self._learn(sighting)
 
     def absorb(self, young: "Track", others: Sequence[Mask]) -> None:
         """Take over a track that has turned out to be this one, returned."""
-        assert young.now.sighting is not None
-        if young.remembered_at is None:
-            self.flow = None
-            self._coasted = young.now.shape.centre - self.now.shape.centre + self.now.step
-            self.observe(young.now.sighting, others)
-        else:
+        if young.now.clear and young.now.shape.area > 0.7 * self.now.shape.area:
             self.now = self.seen = young.now
-            self.remembered_at = young.remembered_at
-            self._learn(young.now, young.now.sighting)
+            self._remembered_at = young.now.time
+            self._learn(young.last)
+        else:
+            self.flow = None
+            self.observe(young.last, others)
         if young.sightings > 2:
             self.velocity = young.velocity
 
-    def _as_guessed(self, sighting: Sighting, time: float) -> Belief:
-        whole = sighting.visible | sighting.guess if sighting.guess else sighting.visible
-        clear = sighting.visible.area > (1 - P["clear"]) * whole.area
-        return Belief(
-            time, Shape.of(whole), whole.size, sighting.score, sighting, sighting.guess, clear
-        )
+    def _move(self, step: Floats | None) -> None:
+        """Make `step` its motion into this frame; `None` is to coast."""
+        step = self._coasting_step if step is None else step
+        self.now = replace(self.now, shape=self.now.shape.shifted(step - self.now.step), step=step)
 
-    def _learn(self, belief: Belief, sighting: Sighting) -> None:
-        if self.sightings == 0 and belief.clear:
-            self.remembered_at = belief.time
+    def _completed(self, sighting: Sighting, others: Sequence[Mask]) -> Belief:
+        """Complete the sighting from memory, and remember it if it is clear."""
+        time, guessed = self.now.time, Belief.guessed(sighting, self.now.time)
+        if self.seen.time - self._remembered_at < STALE:
+            shape = align(self.now.shape, sighting, others, was_sighted=self.flow is not None)
+            found = complete(shape, sighting, others)
+            has_changed = not found.fits and guessed.clear and sighting.guess is not None
+            if not has_changed:
+                belief = replace(guessed, shape=shape, hidden=found.hidden, recalled=True)
+                is_due = time - self._remembered_at > REFRESH
+                lacking = belief.occlusion + found.beyond + (0 if is_due else found.missing)
+                if lacking >= CLEAR:
+                    return replace(belief, clear=False)
+                # Otherwise a slow occluder would wear the shape away, a little in each frame.
+                if is_due or sighting.visible.area >= 0.98 * shape.area:
+                    shape = shape.blended(guessed.shape, NEW_SHARE).at(guessed.shape.box)
+                    self._remembered_at = time
+                return replace(belief, shape=shape, clear=True)
+        if guessed.clear:
+            self._remembered_at = time
+        return guessed
+
+    def _learn(self, sighting: Sighting) -> None:
+        """Clear sightings count most, for the label and for the look."""
+        self.last = sighting
         self.sightings += 1
         self.confidence += (sighting.score - self.confidence) / min(self.sightings, 5)
-        trust = sighting.score * (1 - belief.occlusion) ** 2
+        trust = sighting.score * (1 - self.now.occlusion) ** 2 + 1e-6
         self.votes[sighting.label] += trust
-        self.weight = 0.95 * self.weight + trust
-        look = self.look + trust / (self.weight + 1e-6) * (sighting.look - self.look)
-        self.look, self.last_look = look / (np.linalg.norm(look) + 1e-9), sighting.look
-
-
-def holding(shape: Shape, sighting: Sighting) -> Shape:
-    """The least move that puts the fragment's box inside the shape's, or around it."""
-    low = sighting.box[:2] - shape.box[:2]
-    high = low + sighting.box[2:] - shape.box[2:]
-    return shape.shifted(np.clip(0, np.minimum(low, high), np.maximum(low, high)))
+        self._look_weight = 0.95 * self._look_weight + trust
+        look = self.look + trust / self._look_weight * (sighting.look - self.look)
+        self.look = look / (np.linalg.norm(look) + 1e-9)

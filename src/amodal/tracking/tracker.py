@@ -9,13 +9,17 @@ from amodal.media.pictures import check_picture
 from amodal.structures import Frame, Instances, Mask, Picture
 from amodal.tracking.association import associate, returned
 from amodal.tracking.motion import Motion
-from amodal.tracking.persistence import is_behind_scenery, is_covered, is_leaving
+from amodal.tracking.persistence import is_behind_scenery, is_covered, has_left
 from amodal.tracking.report import Reporter
-from amodal.tracking.sightings import Sighting, sightings_of
-from amodal.tracking.track import Belief, Track
+from amodal.tracking.sightings import Sighting, in_front, sightings_of
+from amodal.tracking.belief import Belief
+from amodal.tracking.track import Track
 
-P = dict(young=1.0, forget=4.0, tent=0.2)
-MAX_LOST = 200
+MAX_LOST = 200  # tracks out of sight; the longest absent is forgotten first
+# In seconds:
+MEMORY = 4.0  # how long an object out of sight can keep its id
+BRIEF_MEMORY = 0.2  # the same for one that has left the picture, or was never confirmed
+YOUNG = 1.0  # how long a new track may still turn out to be an old one
 DEFAULT_STEP = 1 / 25
 
 
@@ -28,12 +32,9 @@ class Moment:
     beliefs: dict[Track, Belief]
     returned: dict[Track, Track] = field(default_factory=dict)  # old tracks, and who they were
 
-    def shown(self, but: Track | None = None) -> list[Mask]:
-        return [
-            belief.sighting.visible
-            for track, belief in self.beliefs.items()
-            if belief.sighting and track is not but
-        ]
+    def in_front_of(self, track: Track) -> list[Mask]:
+        sightings = (belief.sighting for belief in self.beliefs.values() if belief.sighting)
+        return in_front(sightings, self.beliefs[track].sighting)
 
 
 class Tracker:
@@ -75,7 +76,7 @@ class Tracker:
         matches = associate(self._tracks, sightings)
         for track in self._tracks:
             if sighting := matches.get(track):
-                track.observe(sighting, _others(sightings, sighting))
+                track.observe(sighting, in_front(sightings, sighting))
             else:
                 track.miss()
         matched = set(matches.values())
@@ -97,10 +98,10 @@ class Tracker:
 
     def _rejoin(self, sightings: list[Sighting]) -> dict[Track, Track]:
         lost = [t for t in self._tracks if t.confirmed and not t.now.sighting]
-        young = [t for t in self._tracks if t.now.sighting and self._time - t.born < P["young"]]
+        young = [t for t in self._tracks if t.now.sighting and self._time - t.born < YOUNG]
         pairs = returned(lost, young)
         for old, new in pairs.items():
-            old.absorb(new, _others(sightings, new.now.sighting))
+            old.absorb(new, in_front(sightings, new.now.sighting))
             self._tracks.remove(new)
         return pairs
 
@@ -108,21 +109,17 @@ class Tracker:
         """Confirm the sighted; keep the others as covered or as lost, or forget them."""
         sighted, absent = [], []
         for track in self._tracks:
-            others = _others(sightings, track.now.sighting)
+            others = in_front(sightings, track.now.sighting)
             if track.now.sighting:
                 track.confirmed |= track.confidence >= self.min_score
                 track.behind_scenery = is_behind_scenery(track.now, others)
+                track.carried = len(others) < len(sightings) - 1
                 sighted.append(track)
-            elif not track.confirmed:
-                absent += [track] * (track.absence < P["tent"])
-            elif is_leaving(track):
-                absent += [track] * (track.absence < P["tent"])
-            elif track.absence < P["forget"]:
+            elif not track.confirmed or has_left(track):
+                if track.absence < BRIEF_MEMORY:
+                    absent.append(track)
+            elif track.absence < MEMORY:
                 if is_covered(track, others):
                     track.now = replace(track.now, covered=True)
                 absent.append(track)
         self._tracks = sighted + sorted(absent, key=lambda track: track.absence)[:MAX_LOST]
-
-
-def _others(sightings: list[Sighting], own: Sighting | None) -> list[Mask]:
-    return [sighting.visible for sighting in sightings if sighting is not own]

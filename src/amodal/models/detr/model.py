@@ -108,6 +108,7 @@ class AmodalDetr(Model):
             for one in zip(visible, hidden, windows * scale, strict=True)
         ]
         self.last_quality = quality
+        scores[chosen] *= np.sqrt(quality)
         return Instances(
             visible=tuple(shown for shown, _ in masks),
             labels=tuple(LABELS[label] for label in labels[chosen]),
