@@ -22,7 +22,9 @@ def ids(frames):
 
 def ious(frames, truths, id=1, actor=0):
     found = [by_id(frame, id) for frame in frames]
-    return np.array([o.amodal.iou(t[actor]) if o else 0 for o, t in zip(found, truths, strict=True)])
+    return np.array(
+        [o.amodal.iou(t[actor]) if o else 0 for o, t in zip(found, truths, strict=True)]
+    )
 
 
 @both_ways

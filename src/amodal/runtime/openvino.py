@@ -27,6 +27,7 @@ finally:
         sys.modules["openvino_telemetry"] = _telemetry
 
 MAX_CACHED = 12
+SUFFIXES = ".done", ".xml", ".bin"  # the first marks the others as whole
 
 
 def cache_folder() -> Path:
@@ -34,41 +35,54 @@ def cache_folder() -> Path:
 
 
 class OpenVinoStage:
-    """A module compiled at its first call, for inputs of any size."""
+    """A module compiled for the sizes of its first inputs, which is fastest, and for any size
+    once it meets a second."""
 
     def __init__(self, module: nn.Module, weights_hash: str, workers: int = 1) -> None:
         self.module = module.eval()
         self.path = cache_folder() / f"{_cache_key(module, weights_hash)}.xml"
         self.settings = {"NUM_STREAMS": workers, "ENABLE_CPU_PINNING": False}
         self.compiled: Any = None
+        self.shapes: list[torch.Size] | None = None  # those it is fixed to
+        self.idle: list[Any] = []  # requests, each used by one thread at a time
         self.lock = threading.Lock()
-        self.local = threading.local()
 
     def __call__(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        if not hasattr(self.local, "request"):
-            with self.lock:
-                self.compiled = self.compiled or self._compile(inputs)
-            self.local.request = self.compiled.create_infer_request()
-        outputs = self.local.request.infer([x.numpy() for x in inputs], share_inputs=True)
+        shapes = [x.shape for x in inputs]
+        with self.lock:
+            if self.compiled is None or self.shapes not in (None, shapes):
+                self._compile(inputs, shapes if self.compiled is None else None)
+            idle = self.idle
+            request = idle.pop() if idle else self.compiled.create_infer_request()
+        outputs = request.infer([x.numpy() for x in inputs], share_inputs=True)
+        idle.append(request)
         return tuple(map(torch.from_numpy, outputs.to_tuple()))
 
-    def _compile(self, example: tuple[Tensor, ...]) -> Any:
+    def _compile(self, example: tuple[Tensor, ...], shapes: list[torch.Size] | None) -> None:
+        core, finished = ov.Core(), self.path.with_suffix(".done")
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        finished = self.path.with_suffix(".done")
         with FileLock(self.path.parent / "converting.lock"):
-            if not finished.exists():
+            if not all(self.path.with_suffix(suffix).exists() for suffix in SUFFIXES):
+                finished.unlink(missing_ok=True)
                 with warnings.catch_warnings(action="ignore"), torch.no_grad():
-                    graph = ov.convert_model(self.module, example_input=example)
-                ov.save_model(graph, self.path, compress_to_fp16=False)
+                    converted = ov.convert_model(self.module, example_input=example)
+                try:
+                    ov.save_model(converted, self.path, compress_to_fp16=False)
+                except RuntimeError as error:
+                    raise OSError(f"{self.path}: cannot be written; is the disk full?") from error
             finished.touch()
             _prune(self.path.parent)
-            return ov.Core().compile_model(self.path, "CPU", self.settings)
+            graph = core.read_model(self.path)
+        if shapes:
+            graph.reshape(dict(enumerate(map(list, shapes))))
+        self.compiled = core.compile_model(graph, "CPU", self.settings)
+        self.shapes, self.idle = shapes, []
 
 
 def _prune(folder: Path) -> None:
     """Keep the graphs that were used last."""
     for mark in sorted(folder.glob("*.done"), key=lambda path: -path.stat().st_mtime)[MAX_CACHED:]:
-        for suffix in (".done", ".xml", ".bin"):
+        for suffix in SUFFIXES:
             with suppress(OSError):  # Windows keeps a graph that another process has open
                 mark.with_suffix(suffix).unlink()
 
@@ -77,7 +91,9 @@ def _cache_key(module: nn.Module, weights_hash: str) -> str:
     """Changes with the weights, the code that defines the module, and OpenVINO's version."""
     digest = hashlib.sha256(f"{weights_hash} {ov.__version__} {module!r}".encode())
     kinds = {type(part) for part in module.modules()}
-    folders = {Path(inspect.getfile(k)).parent for k in kinds if not k.__module__.startswith("torch")}
+    folders = {
+        Path(inspect.getfile(k)).parent for k in kinds if not k.__module__.startswith("torch")
+    }
     for source in sorted(path for folder in folders for path in folder.glob("*.py")):
         digest.update(source.read_bytes())
     return digest.hexdigest()[:32]

@@ -18,6 +18,7 @@ CENTRED = UNIT + np.array([PAD, PAD, 0, 0])
 
 # What alignment pays, in shares of the shape's area, for each squared change.
 SHIFT_COST, SCALE_COST, ASPECT_COST = 2.0, 1.0, 4.0
+FRAGMENT_SCALE_COST = 0.3
 MIN_FIT = 0.4  # below this share of the fragment's outline, a shape does not explain it
 TIGHT_FIT = 0.5  # above this, a large lacking piece is hidden with no other sign of an occluder
 
@@ -68,13 +69,21 @@ class _Evidence(NamedTuple):
         return cls(drawn(sighting.visible), drawn(sighting.guess), drawn(*others), outside)
 
 
-def align(shape: Shape, sighting: Sighting, others: Sequence[Mask], was_sighted: bool) -> Shape:
-    """Move and stretch a shape to hold the fragment, and to stay off the ground seen around it.
+def align(shape: Shape, sighting: Sighting, others: Sequence[Mask]) -> Shape:
+    """Move and stretch a shape to hold the fragment, and to stay off the ground seen around it."""
+    return _placed(shape, sighting, others, firmness=1)[1]
 
-    A shape that `was_sighted` in the frame before is trusted more to be where it is.
-    """
-    if not was_sighted:
-        shape = shape.holding(sighting.box)
+
+def find_again(starts: Sequence[Shape], sighting: Sighting, others: Sequence[Mask]) -> Shape:
+    """Align a shape that has been out of sight, from the best of the places where it may be."""
+    placements = (_placed(s.holding(sighting.box), sighting, others, firmness=0.3) for s in starts)
+    return max(placements, key=lambda placement: placement[0])[1]
+
+
+def _placed(
+    shape: Shape, sighting: Sighting, others: Sequence[Mask], firmness: float
+) -> tuple[float, Shape]:
+    """The best placement near where the shape is, and its merit."""
     seen = _Evidence.around(shape.box, sighting, others)
     cover = _grown(seen.guessed, 5) | seen.occupied | seen.outside
     if sighting.guess is None:  # an edge deep inside the shape is then taken for an occluder's
@@ -89,17 +98,21 @@ def align(shape: Shape, sighting: Sighting, others: Sequence[Mask], was_sighted:
     cells = np.zeros((SIDE + 1, SIDE + 1), np.float32)
     cells[:SIDE, :SIDE] = shape.cells
     effort = SHIFT_COST * _SHIFT**2 + SCALE_COST * _SCALE**2 + 0.1 * (abs(_SHIFT) + abs(_SCALE))
-    effort *= 1 if was_sighted else 0.3
+    # A small fragment says little about the size of the whole.
+    unseen = max(1 - sighting.visible.area / (shape.area + 1), 0)
+    effort = firmness * effort + FRAGMENT_SCALE_COST * unseen**2 * abs(_SCALE)
     skew = np.log(shape.box[2] / shape.box[3]) - shape.aspect
     across = down = _UNMOVED
     for tie in (0, ASPECT_COST):  # with one axis fixed, one product rates all of the other's
         gains = _product(cells[:, _SOURCE[across]], gain.T).take(_FLAT_SOURCE).sum(1)
         down = int((gains - effort - tie * (skew + _SCALE[across] - _SCALE) ** 2).argmax())
         gains = _product(cells[_SOURCE[down]].T, gain).take(_FLAT_SOURCE).sum(1)
-        across = int((gains - effort - ASPECT_COST * (skew + _SCALE - _SCALE[down]) ** 2).argmax())
+        merits = gains - effort - ASPECT_COST * (skew + _SCALE - _SCALE[down]) ** 2
+        across = int(merits.argmax())
     cell = shape.box[2:] / SIDE
     start, length = _START[[across, down]] - PAD, _LENGTH[[across, down]]
-    return shape.at(np.concatenate([shape.box[:2] + start * cell, (length * cell).clip(2)]))
+    box = np.concatenate([shape.box[:2] + start * cell, (length * cell).clip(2)])
+    return float(merits[across] - effort[down]), shape.at(box)
 
 
 def complete(shape: Shape, sighting: Sighting, others: Sequence[Mask]) -> Completion:

@@ -10,7 +10,7 @@ import numpy as np
 
 from amodal.structures import Mask
 from amodal.tracking.belief import Belief
-from amodal.tracking.completion import align, complete
+from amodal.tracking.completion import align, complete, find_again
 from amodal.tracking.persistence import MIN_UNDER, is_behind_scenery, share_under
 from amodal.tracking.track import Track
 from amodal.tracking.tracker import Moment
@@ -26,11 +26,14 @@ def complete_backward(track: Track, spell: Sequence[Moment], start: Belief | Non
         belief, shape = moment.beliefs[track], shape.shifted(-later.step)
         if sighting := belief.sighting:
             others = moment.in_front_of(track)
-            fused = shape = align(shape, sighting, others, was_sighted=later.sighting is not None)
+            if later.sighting:
+                fused = shape = align(shape, sighting, others)
+            else:
+                fused = shape = find_again([shape.at(belief.shape.box), shape], sighting, others)
             if start and belief.recalled:
                 share = _share(belief, start, end)
                 box = belief.shape.blended(shape, share).box
-                fused = align(start.shape.blended(end.shape, share).at(box), sighting, others, True)
+                fused = align(start.shape.blended(end.shape, share).at(box), sighting, others)
             found = complete(fused, sighting, others)
             if found.fits or belief.recalled:
                 revised = replace(belief, shape=fused, hidden=found.hidden, recalled=True)
@@ -55,7 +58,10 @@ def _fill_gap(track: Track, before: Moment, gap: Sequence[Moment], after: Moment
     path = np.cumsum([m.beliefs[track].step for m in (*gap, after)], axis=0)
     shares = np.array([_share(m.beliefs[track], start, end) for m in gap])
     bends = path[:-1] - shares[:, None] * path[-1]
-    bent, error = np.square(bends).max(), np.square(start.shape.centre + path[-1] - end.shape.centre)
+    bent, error = (
+        np.square(bends).max(),
+        np.square(start.shape.centre + path[-1] - end.shape.centre),
+    )
     bends *= bent / (bent + BEND * error.sum() + 1e-9)
     for moment, share, bend in zip(gap, shares, bends, strict=True):
         shape = start.shape.blended(end.shape, share).shifted(bend)

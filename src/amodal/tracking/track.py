@@ -9,17 +9,20 @@ import numpy as np
 
 from amodal.structures import Floats, Mask
 from amodal.tracking.belief import CLEAR, Belief
-from amodal.tracking.completion import align, complete
+from amodal.tracking.completion import align, complete, find_again
 from amodal.tracking.motion import Flow, Motion
 from amodal.tracking.sightings import Sighting
 
 # All times are in seconds.
 REFRESH = 0.3  # a clear sighting replaces a larger remembered shape that is this old
-STALE = 3.0  # a shape is dropped once the object has been in sight this long without showing it
+MAX_MISFIT = 1.0  # a shape is dropped once it has not explained what shows for this long
 NEW_SHARE = 0.6  # of a remembered shape, the share that is its latest clear sighting
 VELOCITY_SPAN = 0.3  # velocity is averaged over this long
 COASTING_SPAN = 10.0  # and fades over this long while the object is out of sight
 FADING_SPAN = 2.0  # likewise its score
+
+SLIVER = 0.8  # flow is ignored once this share of an object is hidden
+GAIN = 1
 
 
 class Track:
@@ -38,7 +41,8 @@ class Track:
         # The tracker's verdicts.
         self.confirmed = self.behind_scenery = self.carried = False
 
-        self._remembered_at = time if self.now.clear else -math.inf
+        self._remembered_at = time if self.now.clear else None
+        self._fitted_at = time
         self._look_weight = 0.0
         self._camera_step: Floats = np.zeros(2)
         self._coasting_step: Floats = np.zeros(2)
@@ -81,14 +85,15 @@ class Track:
             rate = max(1 - math.exp(-self.absence / VELOCITY_SPAN), 1 / self.sightings)
             error = (step - self._camera_step) / self.absence - self.velocity
             self.velocity += rate * (1 - belief.occlusion) ** 2 * error  # fragments mislead
+        elif self.absence > VELOCITY_SPAN:  # take up its mean velocity while it was out of sight
+            self.velocity += GAIN * (belief.shape.centre - self.now.shape.centre) / self.absence
         self.now = self.seen = replace(belief, step=self.now.step)
         self._learn(sighting)
 
     def absorb(self, young: "Track", others: Sequence[Mask]) -> None:
         """Take over a track that has turned out to be this one, returned."""
         if young.now.clear and young.now.shape.area > 0.7 * self.now.shape.area:
-            self.now = self.seen = young.now
-            self._remembered_at = young.now.time
+            self.now = self.seen = self._afresh(young.now)
             self._learn(young.last)
         else:
             self.flow = None
@@ -96,31 +101,43 @@ class Track:
         if young.sightings > 2:
             self.velocity = young.velocity
 
-    def _move(self, step: Floats | None) -> None:
-        """Make `step` its motion into this frame; `None` is to coast."""
-        step = self._coasting_step if step is None else step
+    def _move(self, flowed: Floats | None) -> None:
+        """Set its motion into this frame. A sliver's flow is mostly that of its occluder's edge."""
+        step = self._coasting_step
+        if flowed is not None:
+            step = step + np.clip((SLIVER - self.seen.occlusion) / 0.3, 0, 1) * (flowed - step)
         self.now = replace(self.now, shape=self.now.shape.shifted(step - self.now.step), step=step)
 
     def _completed(self, sighting: Sighting, others: Sequence[Mask]) -> Belief:
         """Complete the sighting from memory, and remember it if it is clear."""
         time, guessed = self.now.time, Belief.guessed(sighting, self.now.time)
-        if self.seen.time - self._remembered_at < STALE:
-            shape = align(self.now.shape, sighting, others, was_sighted=self.flow is not None)
-            found = complete(shape, sighting, others)
-            has_changed = not found.fits and guessed.clear and sighting.guess is not None
-            if not has_changed:
-                belief = replace(guessed, shape=shape, hidden=found.hidden, recalled=True)
-                is_due = time - self._remembered_at > REFRESH
-                lacking = belief.occlusion + found.beyond + (0 if is_due else found.missing)
-                if lacking >= CLEAR:
-                    return replace(belief, clear=False)
-                # Otherwise a slow occluder would wear the shape away, a little in each frame.
-                if is_due or sighting.visible.area >= 0.98 * shape.area:
-                    shape = shape.blended(guessed.shape, NEW_SHARE).at(guessed.shape.box)
-                    self._remembered_at = time
-                return replace(belief, shape=shape, clear=True)
-        if guessed.clear:
+        if self._remembered_at is None:
+            return self._afresh(guessed)
+        if self.flow:
+            shape = align(self.now.shape, sighting, others)
+        else:
+            shape = find_again([self.seen.shape, self.now.shape], sighting, others)
+        found = complete(shape, sighting, others)
+        if found.fits or not self.flow:
+            self._fitted_at = time
+        is_said_whole = guessed.clear and sighting.guess is not None
+        if not found.fits and (is_said_whole or time - self._fitted_at > MAX_MISFIT):
+            return self._afresh(guessed)  # it has turned or changed its pose
+
+        belief = replace(guessed, shape=shape, hidden=found.hidden, recalled=True, clear=False)
+        is_due = time - self._remembered_at > REFRESH
+        if belief.occlusion + found.beyond + (0 if is_due else found.missing) >= CLEAR:
+            return belief
+        # Otherwise a slow occluder would wear the shape away, a little in each frame.
+        if is_due or sighting.visible.area >= 0.98 * shape.area:
+            shape = shape.blended(guessed.shape, NEW_SHARE).at(guessed.shape.box)
             self._remembered_at = time
+        return replace(belief, shape=shape, clear=True)
+
+    def _afresh(self, guessed: Belief) -> Belief:
+        """Remember this sighting alone, or nothing if it is not clear."""
+        self._remembered_at = guessed.time if guessed.clear else None
+        self._fitted_at = guessed.time
         return guessed
 
     def _learn(self, sighting: Sighting) -> None:

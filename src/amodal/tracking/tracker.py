@@ -8,11 +8,11 @@ from amodal.media.cuts import CutDetector
 from amodal.media.pictures import check_picture
 from amodal.structures import Frame, Instances, Mask, Picture
 from amodal.tracking.association import associate, returned
+from amodal.tracking.belief import Belief
 from amodal.tracking.motion import Motion
-from amodal.tracking.persistence import is_behind_scenery, is_covered, has_left
+from amodal.tracking.persistence import has_left, is_behind_scenery, is_covered
 from amodal.tracking.report import Reporter
 from amodal.tracking.sightings import Sighting, in_front, sightings_of
-from amodal.tracking.belief import Belief
 from amodal.tracking.track import Track
 
 MAX_LOST = 200  # tracks out of sight; the longest absent is forgotten first

@@ -130,5 +130,5 @@ def _degraded(picture: Picture, rng: Generator) -> Picture:
 
 
 def _touches_edge(mask: Mask) -> bool:
-    x, y, width, height = mask.box
+    x, y, width, _ = mask.box
     return min(x, y, mask.size[1] - x - width) < 2

@@ -127,7 +127,9 @@ class Heads(nn.Module):
         texture = self.texture(torch.cat([F.avg_pool2d(c2, 4), _near(pooled)], 1))
         look = _mean(texture * weight) / _mean(weight)
         embeddings = F.normalize(self.embed(look), dim=1)
-        return Predicted(visible[:, 0], self.hidden(x)[:, 0], self.quality(summary)[:, 0], embeddings)
+        return Predicted(
+            visible[:, 0], self.hidden(x)[:, 0], self.quality(summary)[:, 0], embeddings
+        )
 
     def losses(self, batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """Take a batch of `examples`."""
