@@ -27,10 +27,12 @@ def train(
     dataset = read_coco(data, images)
 
     from amodal import models
+    from amodal.models.detr.model import AmodalDetr
     from amodal.runtime import Runtime
     from amodal.training.detr import train
 
     chosen, built = Runtime.choose(runtime, device), models.build(model, weights)
+    assert isinstance(built, AmodalDetr)
     if unknown := sorted({name.casefold() for name in dataset.categories} - set(built.categories)):
         terminal.warn(
             f"{built.name} learns masks, not classes: its frozen detector will not report "

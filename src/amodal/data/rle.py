@@ -54,8 +54,8 @@ def from_segmentation(segmentation: Rle | list[list[float]], size: Size) -> Mask
 
 def _expand(text: str | bytes) -> NDArray[np.int64]:
     """Undo the compression: signed numbers in 5-bit groups, each relative to the last but one."""
-    groups = np.frombuffer(text.encode() if isinstance(text, str) else text, np.uint8)
-    groups = groups.astype(np.int64) - 48
+    letters = np.frombuffer(text.encode() if isinstance(text, str) else text, np.uint8)
+    groups = letters.astype(np.int64) - 48
     last = np.flatnonzero(groups & 32 == 0)
     if not len(last) or last[-1] != len(groups) - 1:
         raise ValueError("a run-length code is cut short")

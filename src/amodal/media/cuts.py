@@ -38,7 +38,7 @@ class CutDetector:
 
     def _compare(self, before: Picture, now: Picture) -> tuple[float, float]:
         """Once flow is undone: the shares of blocks that differ, and of textured ones alike."""
-        flow = self._flow.calc(_grey(before), _grey(now), None)  # type: ignore[call-overload]
+        flow = self._flow.calc(_grey(before), _grey(now), None)
         flow += np.indices(before.shape[:2], np.float32)[::-1].transpose(1, 2, 0)
         undone = cv2.remap(now, flow, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
         changed = _blocks(cv2.absdiff(before, undone)).mean(2) >= 8

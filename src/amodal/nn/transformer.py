@@ -22,10 +22,7 @@ class Attention(nn.Module):
             x.unflatten(-1, (self.heads, -1)).transpose(1, 2)
             for x in (self.q_proj(query), self.k_proj(key), self.v_proj(value))
         )
-        mixed: Tensor = self.out_proj(
-            F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
-        )
-        return mixed
+        return self.out_proj(F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2))
 
 
 class EncoderLayer(nn.Module):
@@ -39,12 +36,10 @@ class EncoderLayer(nn.Module):
 
     def attend_to_self(self, x: Tensor, position: Tensor) -> Tensor:
         placed = x + position
-        x = self.self_attn_layer_norm(x + self.self_attn(placed, placed, x))
-        return x
+        return self.self_attn_layer_norm(x + self.self_attn(placed, placed, x))
 
     def feed_forward(self, x: Tensor) -> Tensor:
-        x = self.final_layer_norm(x + self.fc2(F.relu(self.fc1(x))))
-        return x
+        return self.final_layer_norm(x + self.fc2(F.relu(self.fc1(x))))
 
     def forward(self, x: Tensor, position: Tensor) -> Tensor:
         return self.feed_forward(self.attend_to_self(x, position))

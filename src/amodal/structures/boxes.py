@@ -9,12 +9,12 @@ def intersections(a: Floats, b: Floats) -> Floats:
     """N x M shared areas."""
     low = np.maximum(a[:, None, :2], b[None, :, :2])
     high = np.minimum((a[:, :2] + a[:, 2:])[:, None], (b[:, :2] + b[:, 2:])[None])
-    return np.asarray((high - low).clip(0).prod(2))
+    return (high - low).clip(0).prod(2)
 
 
 def box_iou(a: Floats, b: Floats) -> Floats:
     shared = intersections(a, b)
-    return np.asarray(shared / (a[:, 2:].prod(1)[:, None] + b[:, 2:].prod(1) - shared).clip(1e-9))
+    return shared / (a[:, 2:].prod(1)[:, None] + b[:, 2:].prod(1) - shared).clip(1e-9)
 
 
 def from_centres(boxes: Floats) -> Floats:

@@ -66,7 +66,7 @@ def _overlap(tracks: Sequence[Track], sightings: Sequence[Sighting]) -> Floats:
     areas = np.array([sighting.visible.area for sighting in sightings])
     masks = np.zeros((len(tracks), len(sightings)))
     for row, near in enumerate(intersections(wholes, boxes) > 0):
-        track, columns = tracks[row], np.flatnonzero(near)
+        track, columns = tracks[row], np.flatnonzero(near).tolist()
         whole = track.seen.whole.shifted(*travels[row])
         shared = np.array([whole.overlap(sightings[column].visible) for column in columns])
         # What lies under other sightings cannot show; nor, perhaps, what is behind a wall.
@@ -77,7 +77,7 @@ def _overlap(tracks: Sequence[Track], sightings: Sequence[Sighting]) -> Floats:
             part = track.last.visible.shifted(*travels[row])
             as_before = [part.iou(sightings[column].visible) for column in columns]
             masks[row, columns] = np.maximum(masks[row, columns], as_before)
-    return np.asarray((masks + np.maximum(box_iou(wholes, boxes), box_iou(parts, boxes))) / 2)
+    return (masks + np.maximum(box_iou(wholes, boxes), box_iou(parts, boxes))) / 2
 
 
 def _likeness(tracks: Sequence[Track], looks: Sequence[Floats]) -> Floats:

@@ -57,7 +57,7 @@ class Motion:
 
     def carried(self, points: Floats) -> Floats:
         """Where the camera's motion alone takes points."""
-        return np.asarray(points @ self.camera[:, :2].T + self.camera[:, 2])
+        return points @ self.camera[:, :2].T + self.camera[:, 2]
 
     def _fit_camera(self, flow: Flow, pixel: float, elapsed: float) -> Floats:
         """Prefer points that move as the camera just did: a passing lorry may be the majority."""
@@ -77,7 +77,7 @@ def _follow(before: Picture, now: Picture, start: Floats) -> tuple[Floats, Float
 
     def step(source: Picture, target: Picture, points: Floats) -> tuple[Floats, Floats]:
         criteria = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 0.03
-        moved, found, _ = cv2.calcOpticalFlowPyrLK(  # type: ignore[call-overload]
+        moved, found, _ = cv2.calcOpticalFlowPyrLK(
             source, target, points, None, winSize=(9, 9), maxLevel=3, criteria=criteria
         )
         return moved.reshape(-1, 2), found.ravel() == 1

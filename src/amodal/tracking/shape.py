@@ -27,7 +27,7 @@ class Shape:
 
     @property
     def centre(self) -> Floats:
-        return np.asarray(self.box[:2] + self.box[2:] / 2)
+        return self.box[:2] + self.box[2:] / 2
 
     @property
     def area(self) -> float:

@@ -66,4 +66,4 @@ def _colours(rgb: Picture, mask: Mask) -> Floats:
     x, y, width, height = mask.box
     region, where = rgb[y : y + height, x : x + width], mask.crop.view(np.uint8)
     counts = cv2.calcHist([region], [0, 1, 2], where, [8] * 3, [0, 256] * 3).ravel()
-    return np.asarray(np.sqrt(counts / counts.sum()))
+    return np.sqrt(counts / counts.sum())

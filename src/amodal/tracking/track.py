@@ -59,7 +59,7 @@ class Track:
     @property
     def travel(self) -> Floats:
         """How far it is believed to have moved since it was last sighted."""
-        return np.asarray(self.now.shape.centre - self.seen.shape.centre)
+        return self.now.shape.centre - self.seen.shape.centre
 
     def predict(self, motion: Motion, flow: Flow | None, time: float) -> None:
         """Move on to a new frame: by its own flow if it has any, or else as it was moving."""

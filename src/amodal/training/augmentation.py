@@ -124,7 +124,9 @@ def _degraded(picture: Picture, rng: Generator) -> Picture:
     if rng.random() < 0.25:
         picture = cv2.GaussianBlur(picture, (0, 0), rng.uniform(0.4, 1.4), sigmaY=0.6)
     if rng.random() < 0.5:
-        code = cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, rng.integers(45, 95)])[1]
+        code = cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(45, 95))])[
+            1
+        ]
         picture = np.asarray(cv2.imdecode(code, cv2.IMREAD_COLOR))
     return picture
 

@@ -84,7 +84,7 @@ def train(
         dtype = torch.bfloat16 if accelerator.mixed_precision == "bf16" else torch.float32
         return unpack({name: x.to(accelerator.device) for name, x in batch.items()}, dtype)
 
-    heads = model.heads.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    heads = model.heads.to(memory_format=torch.channels_last)
     schedule = Schedule(steps, rate=4e-3 if model.random else 1e-3)
     fit(heads, batch_at, schedule, folder, accelerator, lambda n, _: report("Training", n, steps))
     accelerator.wait_for_everyone()

@@ -68,7 +68,7 @@ def fit(
         for group in optimiser.param_groups:
             group["lr"] = schedule.rate_at(step)
         losses = losses_of(batch_at(step))
-        total = sum(losses.values())
+        total = torch.stack(list(losses.values())).sum()
         if not accelerator.reduce(total.detach()).isfinite():
             raise InputError(
                 f"{folder}: the loss is not finite at step {step}; the last checkpoint is kept"

@@ -59,8 +59,7 @@ class Block(nn.Module):
 
     def forward(self, x: Tensor, wanted: Tensor) -> Tensor:
         scale, shift = self.steer(wanted)[:, :, None, None].chunk(2, 1)
-        x = x + self.conv(x * (1 + scale) + shift)
-        return x
+        return x + self.conv(x * (1 + scale) + shift)
 
 
 class Predicted(NamedTuple):
@@ -159,5 +158,4 @@ def _mean(x: Tensor) -> Tensor:
 
 
 def _enlarged(x: Tensor, factor: int) -> Tensor:
-    enlarged: Tensor = F.interpolate(x, scale_factor=factor, mode="bilinear")
-    return enlarged
+    return F.interpolate(x, scale_factor=factor, mode="bilinear")

@@ -59,7 +59,7 @@ def draw_masks(visible: Floats, hidden: Floats, wide: Floats, size: Size) -> tup
     shown = draw_mask(visible, near_window(wide), size)
     if hidden.max() < 0.5:
         return shown, shown
-    whole = cv2.resize(hidden, None, fx=ZOOM, fy=ZOOM)
+    whole: Floats = cv2.resize(hidden, None, fx=ZOOM, fy=ZOOM)
     near = slice(MARGIN * ZOOM, MARGIN * ZOOM + FINE)
     # Where the two parts meet, each is unsure and their sum is not.
     reach = cv2.dilate((whole > 0.5).view(np.uint8), np.ones((2 * ZOOM + 1,) * 2, np.uint8))
