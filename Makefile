@@ -28,4 +28,5 @@ $(BIN)/pip:
 
 .venv/installed-dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --editable '.[dev]'
+	$(BIN)/pip install --no-deps trackeval  # it would replace OpenCV with a build that needs a display
 	touch $@ .venv/installed

@@ -7,6 +7,8 @@ from pycocotools import mask as coco
 
 from amodal import Instances, Mask
 from amodal.data import rle
+from amodal.data.dataset import Image
+from amodal.data.formats.fields import read_code
 from amodal.data.scene import Cutout, Scene
 from amodal.media.warp import draw_mask, similarity, warp_mask
 from amodal.structures.boxes import box_iou, suppress
@@ -54,7 +56,8 @@ def test_uncompressed_codes_and_polygons_are_read():
     assert rle.decode({"size": [2, 3], "counts": [1, 3, 2]}) == Mask.from_array(
         [[0, 1, 0], [1, 1, 0]]
     )
-    square = rle.from_segmentation([[2, 3, 12, 3, 12, 8, 2, 8], [1, 1]], (20, 30))
+    image = Image(1, "a.jpg", (20, 30))
+    square = image.mask(read_code([[2, 3, 12, 3, 12, 8, 2, 8], [1, 1]], image))
     assert (square.box, square.area) == ((2, 3, 10, 5), 50)
 
 

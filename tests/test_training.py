@@ -9,7 +9,7 @@ from torch import nn
 
 import amodal
 from amodal import models
-from amodal.data.coco import read_coco
+from amodal.data.reading import read_dataset
 from amodal.models.folder import read_tensors
 from amodal.nn.losses import contrastive_loss, mask_loss
 from amodal.runtime import Runtime
@@ -48,11 +48,11 @@ def test_losses_are_least_for_the_truth():
 
 
 def test_occluders_are_aimed_at_objects_and_views_repeat(labelled):
-    views = Views(read_coco(labelled))
+    views = Views(read_dataset(labelled))
     targets = [views.pair(index)[1].objects[0] for index in range(30)]
     assert all(not obj.visible - obj.amodal for obj in targets)
     assert sum(obj.visible.area < 0.9 * obj.amodal.area for obj in targets) >= 8
-    assert (views.pair(3)[1].picture == Views(read_coco(labelled)).pair(3)[1].picture).all()
+    assert (views.pair(3)[1].picture == Views(read_dataset(labelled)).pair(3)[1].picture).all()
 
 
 def test_a_resumed_run_ends_as_an_unbroken_one_and_learns(labelled, tmp_path, monkeypatch):
@@ -66,7 +66,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one_and_learns(labelled, tmp_path, mo
                 raise KeyboardInterrupt
 
         model, runtime = models.build(weights="random"), Runtime.choose("eager", "cpu")
-        dataset = read_coco(labelled)
+        dataset = read_dataset(labelled)
         detr.train(model, dataset, tmp_path / name, runtime, report, steps=steps, resume=resume)
 
     train("whole")

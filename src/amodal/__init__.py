@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from amodal.errors import DamagedInputError, InputError
+    from amodal.evaluation.evaluator import evaluate
     from amodal.pipeline.segmenter import load
     from amodal.pipeline.video import track
     from amodal.structures import Frame, Instances, Mask, TrackedObject
@@ -18,6 +19,7 @@ __all__ = [
     "Mask",
     "TrackedObject",
     "Tracker",
+    "evaluate",
     "load",
     "track",
 ]
@@ -25,6 +27,7 @@ __all__ = [
 # Names are imported on first use, so that what runs no network starts without torch.
 _HOMES = {
     "errors": ("DamagedInputError", "InputError"),
+    "evaluation.evaluator": ("evaluate",),
     "pipeline.segmenter": ("load",),
     "pipeline.video": ("track",),
     "structures": ("Frame", "Instances", "Mask", "TrackedObject"),

@@ -2,10 +2,14 @@
 
 import json
 import os
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+from msgspec import Raw
+from msgspec.json import decode
 
 from amodal.errors import InputError, reason
 
@@ -15,6 +19,24 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
         raise InputError(f"{path}: cannot be read as JSON: {reason(error)}") from error
+
+
+def read_json_parts(path: Path) -> list[Raw] | dict[str, Raw]:
+    """The outermost list or object, with its members checked but still undecoded."""
+    try:
+        return decode(without_bom(path.read_bytes()), type=list[Raw] | dict[str, Raw])
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path}: cannot be read as UTF-8 JSON: {reason(error)}") from error
+
+
+def json_items(part: Raw | None) -> Iterator[Any]:
+    """Decode a list one item at a time, which takes a fraction of the memory."""
+    items = None if part is None else decode(part, type=list[Raw] | None)
+    return map(decode, items or ())
+
+
+def without_bom(content: bytes) -> memoryview:
+    return memoryview(content)[len(BOM_UTF8) * content.startswith(BOM_UTF8) :]
 
 
 def write_json(path: Path, value: Any, indent: int | None = 2) -> None:

@@ -4,7 +4,9 @@ import sys
 
 import typer
 
+from amodal.cli import data
 from amodal.cli.demo import demo
+from amodal.cli.evaluate import evaluate
 from amodal.cli.models import models
 from amodal.cli.render import render
 from amodal.cli.segment import segment
@@ -21,8 +23,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (track, demo, render, segment, train, models):
+for command in (track, demo, render, segment, evaluate, train, models):
     app.command()(command)
+app.add_typer(data.app, name="data")
 
 
 def main() -> None:

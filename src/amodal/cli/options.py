@@ -19,5 +19,6 @@ Runtime = Annotated[
 Classes = Annotated[str | None, Option(metavar="A,B", help="Only these classes, as in person,car.")]
 Images = Annotated[
     Path | None,
-    Option(metavar="DIR", help="The folder of a COCO file's pictures, if not that file's own."),
+    Option(metavar="DIR", help="The folder of the labelled pictures, if not that of the labels."),
 ]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results.")]

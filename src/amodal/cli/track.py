@@ -34,7 +34,7 @@ def track(
     live: Annotated[bool, Option("--live", help="Use no later frames.")] = False,
     fps: Annotated[float, Option(help="The frame rate of a folder of frames.")] = 25.0,
     no_overlay: Annotated[bool, Option("--no-overlay", help="Write no overlay.mp4.")] = False,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace earlier results.")] = False,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Find, follow and complete every object, even while it is hidden."""
     from amodal.media.opening import open_source

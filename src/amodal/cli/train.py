@@ -11,7 +11,7 @@ from amodal.cli import options, terminal
 
 def train(
     model: Annotated[str, Argument(metavar="MODEL", help="A name, or a model folder.")],
-    data: Annotated[Path, Option(metavar="JSON", help="A COCO file with masks.")],
+    data: Annotated[Path, Option(metavar="LABELS", help="Labels with masks, in any known format.")],
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The new model folder.")],
     steps: Annotated[int, Option(min=1)] = 2000,
     resume: Annotated[bool, Option("--resume", help="Go on with the run in DIR.")] = False,
@@ -22,9 +22,9 @@ def train(
     runtime: options.Runtime = "auto",
 ) -> None:
     """Fine-tune a model, or train it afresh with --weights random. DIR is then a --model."""
-    from amodal.data.coco import read_coco
+    from amodal.data.reading import read_dataset
 
-    dataset = read_coco(data, images)
+    dataset = read_dataset(data, images)
 
     from amodal import models
     from amodal.models.detr.model import AmodalDetr
@@ -33,7 +33,9 @@ def train(
 
     chosen, built = Runtime.choose(runtime, device), models.build(model, weights)
     assert isinstance(built, AmodalDetr)
-    if unknown := sorted({name.casefold() for name in dataset.categories} - set(built.categories)):
+    if unknown := sorted(
+        {name.casefold() for name in dataset.categories.values()} - set(built.categories)
+    ):
         terminal.warn(
             f"{built.name} learns masks, not classes: its frozen detector will not report "
             + ", ".join(unknown)

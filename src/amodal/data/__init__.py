@@ -1,1 +1,1 @@
-"""Labelled data: COCO files, run-length codes and synthetic occlusion."""
+"""Labelled data: one data set type, the field's formats, and synthetic occlusion."""

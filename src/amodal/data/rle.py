@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pycocotools import mask as coco
 
-from amodal.structures import Mask, Size
+from amodal.structures import Mask
 
 Rle = dict[str, Any]
 
@@ -42,14 +42,6 @@ def decode(code: Rle) -> Mask:
     counts = np.append(counts, -counts.sum() % height)
     columns = np.repeat(np.arange(len(counts)) % 2 == 1, counts).reshape(-1, height)
     return Mask.from_crop(columns.T, left, 0, (height, width))
-
-
-def from_segmentation(segmentation: Rle | list[list[float]], size: Size) -> Mask:
-    """Read a COCO annotation's `segmentation`: polygons, or either run-length code."""
-    if isinstance(segmentation, dict):
-        return decode(segmentation)
-    polygons = [polygon for polygon in segmentation if len(polygon) >= 6]
-    return decode(coco.merge(coco.frPyObjects(polygons, *size))) if polygons else Mask.empty(size)
 
 
 def _expand(text: str | bytes) -> NDArray[np.int64]:

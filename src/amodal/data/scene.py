@@ -28,7 +28,13 @@ class SceneObject:
     id: int
     amodal: Mask
     visible: Mask
-    pasted: bool = False  # if not, things in its photograph may hide parts that no label shows
+    exact: bool = False  # if not, things in its photograph may hide parts that no label shows
+
+    def moved(self, matrix: Floats, size: Size) -> "SceneObject":
+        whole = warp_mask(self.amodal, matrix, size).clipped()
+        is_clear = self.visible is self.amodal
+        shown = whole if is_clear else warp_mask(self.visible, matrix, size) & whole
+        return SceneObject(self.id, whole, shown, self.exact)
 
 
 @dataclass
@@ -63,4 +69,4 @@ class Scene:
         for other in self.objects:
             other.visible -= shown
         if id is not None:
-            self.objects.append(SceneObject(id, whole, shown, pasted=True))
+            self.objects.append(SceneObject(id, whole, shown, exact=True))

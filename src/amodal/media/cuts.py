@@ -38,9 +38,9 @@ class CutDetector:
 
     def _compare(self, before: Picture, now: Picture) -> tuple[float, float]:
         """Once flow is undone: the shares of blocks that differ, and of textured ones alike."""
-        flow = self._flow.calc(_grey(before), _grey(now), None)
+        flow = self._flow.calc(_grey(before), _grey(now), None)  # type: ignore[call-overload]
         flow += np.indices(before.shape[:2], np.float32)[::-1].transpose(1, 2, 0)
-        undone = cv2.remap(now, flow, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+        undone = cv2.remap(now, flow, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
         changed = _blocks(cv2.absdiff(before, undone)).mean(2) >= 8
         a, b = (x - cv2.blur(x, (5, 5)) for x in (_grey(p).astype("f4") for p in (before, undone)))
         energy_a, energy_b = _blocks(a * a), _blocks(b * b)

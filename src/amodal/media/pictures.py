@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from amodal.errors import InputError, reason
+from amodal.files import replacing
 from amodal.structures import Picture, Size
 
 SUFFIXES = {".avif", ".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
@@ -38,6 +39,12 @@ def read_picture(path: Path) -> Picture:
         raise InputError(f"{path}: not a picture") from error
     except (OSError, SyntaxError, ValueError) as error:
         raise InputError(f"{path}: {reason(error)}") from error
+
+
+def write_picture(path: Path, picture: Picture) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as partial:
+        Image.fromarray(picture).save(partial, quality=92)
 
 
 def list_pictures(folder: Path) -> list[Path]:

@@ -8,7 +8,9 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from amodal.data import coco
+from amodal.data.dataset import Dataset, Image
+from amodal.data.formats import coco
+from amodal.data.reading import read_dataset
 from amodal.errors import InputError
 from amodal.files import read_json, replacing
 from amodal.media.pictures import list_pictures
@@ -25,18 +27,21 @@ class Tally:
     faults: list[InputError] = field(default_factory=list)
 
 
-def list_input(source: str | os.PathLike[str], pictures: Path | None = None) -> coco.Dataset:
+def list_input(source: str | os.PathLike[str], pictures: Path | None = None) -> Dataset:
     """A COCO file's pictures with its ids, or those of a folder or file, numbered from 1."""
     path = local_path(source)
     if path.suffix.lower() == ".json" and path.is_file():
-        return coco.read_coco(path, pictures)
+        dataset = read_dataset(path, pictures)
+        dataset.require_pictures()
+        return dataset
     paths = list_pictures(path) if path.is_dir() else [path]
-    return coco.Dataset(path, [coco.Image(id, p) for id, p in enumerate(paths, 1)], {})
+    images = [Image(id, picture.name) for id, picture in enumerate(paths, 1)]
+    return Dataset(path, paths[0].parent, "pictures", images, {})
 
 
-def category_ids(dataset: coco.Dataset, known: Mapping[str, int]) -> Mapping[str, int]:
+def category_ids(dataset: Dataset, known: Mapping[str, int]) -> Mapping[str, int]:
     """The data's id for each class that the model knows, or else the model's own ids."""
-    theirs = {name.strip().casefold(): id for name, id in dataset.categories.items()}
+    theirs = {name.strip().casefold(): id for id, name in dataset.categories.items()}
     ids = {name: theirs[name.casefold()] for name in known if name.casefold() in theirs}
     if theirs and not ids:
         raise InputError(f"{dataset.path}: the model knows none of its classes")
@@ -56,15 +61,15 @@ def check_replaceable(output: Path) -> None:
 
 
 def write_results(
-    segmenter: Segmenter, dataset: coco.Dataset, output: Path, report: Report, stop: threading.Event
+    segmenter: Segmenter, dataset: Dataset, output: Path, report: Report, stop: threading.Event
 ) -> Tally:
     """Write results for every readable picture, or for those done when `stop` is set."""
     ids, tally = category_ids(dataset, segmenter.model.categories), Tally()
     note = {"random_weights": True} if segmenter.model.random else {}
 
-    def segment(image: coco.Image) -> list[str] | InputError:
+    def segment(image: Image) -> list[str] | InputError:
         try:
-            found = segmenter(image.read())
+            found = segmenter(dataset.picture(image))
         except InputError as error:
             return error
         return [json.dumps(result | note) for result in coco.results(image, found, ids)]

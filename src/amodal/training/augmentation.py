@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from amodal.data.coco import Dataset, Image
+from amodal.data.dataset import Annotation, Dataset, Image
 from amodal.data.scene import Cutout, Scene, SceneObject
 from amodal.errors import InputError
 from amodal.media.pictures import resized
@@ -23,9 +23,11 @@ class Views:
     """Endless pairs of scenes. Pair `index` depends on the data and the seed alone."""
 
     def __init__(self, dataset: Dataset, seed: int = 0) -> None:
-        self.images = [image for image in dataset.images if image.objects]
+        self.dataset = dataset
+        self.images = [image for image in dataset.images if _usable(image)]
         if not self.images:
             raise InputError(f"{dataset.path}: has no masks to train on")
+        dataset.require_pictures()
         self.seed = seed
         self.order = np.random.default_rng(seed).permutation(len(self.images))
 
@@ -33,19 +35,21 @@ class Views:
         """An object has the same id in both views."""
         rng = np.random.default_rng([self.seed, index])
         image = self.images[self.order[index % len(self.images)]]
-        picture, masks = _load(image)
-        scenes = [_view(picture, masks, rng) for _ in AIMED_AT]
+        original = self._load(image)
+        scenes = [_view(original, rng) for _ in AIMED_AT]
         for view, (scene, share) in enumerate(zip(scenes, AIMED_AT, strict=True)):
             targets = [o for o in scene.objects if o.amodal.area > MIN_SIDE**2]
             targets = [targets[i] for i in rng.permutation(len(targets)) if rng.random() < share]
             for number, target in enumerate(targets[:MAX_OCCLUDERS]):
-                self._occlude(scene, target, len(masks) + view * MAX_OCCLUDERS + number, rng)
+                id = len(original.objects) + view * MAX_OCCLUDERS + number
+                self._occlude(scene, target, id, rng)
             scene.picture = _degraded(scene.picture, rng)
         return scenes
 
     def _occlude(self, scene: Scene, target: SceneObject, id: int, rng: Generator) -> None:
         """Hide 10% to 75% of `target`, or slide an object behind it, sparing the rest."""
-        picture, masks = _load(self.images[rng.integers(len(self.images))])
+        donor = self._load(self.images[rng.integers(len(self.images))])
+        picture, masks = donor.picture, (obj.visible for obj in donor.objects)
         large = [mask for mask in masks if mask.area > 64**2 and not _touches_edge(mask)]
         is_object = bool(large) and rng.random() < 0.7
         behind = target if is_object and rng.random() < 0.25 else None
@@ -72,22 +76,27 @@ class Views:
                 scene.paste(cutout, matrix, id if is_object else None, behind, softness)
                 return
 
+    def _load(self, image: Image) -> Scene:
+        """A picture and its masks, no larger than a canvas needs."""
+        scene = Scene(self.dataset.picture(image))
+        for id, one in enumerate(_usable(image)):
+            visible = image.mask(one.visible or "")
+            whole = image.mask(one.amodal) | visible if one.amodal else visible
+            scene.objects.append(SceneObject(id, whole, visible, exact=bool(one.amodal)))
+        if (scale := 720 / min(scene.size)) < 1:
+            size = round(scene.size[0] * scale), round(scene.size[1] * scale)
+            moved = [obj.moved(similarity(scale=scale), size) for obj in scene.objects]
+            return Scene(resized(scene.picture, size), moved)
+        return scene
 
-def _load(image: Image) -> tuple[Picture, list[Mask]]:
-    """A picture and its masks, no larger than a canvas needs."""
-    picture = image.read()
-    height, width = picture.shape[:2]
-    masks = [image.mask(annotation, (height, width)) for annotation in image.objects]
-    if (scale := 720 / min(height, width)) < 1:
-        size = round(height * scale), round(width * scale)
-        masks = [warp_mask(mask, similarity(scale=scale), size) for mask in masks]
-        picture = resized(picture, size)
-    return picture, masks
+
+def _usable(image: Image) -> list[Annotation]:
+    return [one for one in image.annotations if one.visible and not one.crowd]
 
 
-def _view(picture: Picture, masks: list[Mask], rng: Generator) -> Scene:
+def _view(scene: Scene, rng: Generator) -> Scene:
     """Zoom, crop, tilt, mirror and relight."""
-    height, width = picture.shape[:2]
+    picture, (height, width) = scene.picture, scene.size
     size: Size = CANVASES[height > width]
     scale = max(size[0] / height, size[1] / width) * (1 + 0.35 * rng.random() ** 2)
     spare = np.array([width * scale - size[1], height * scale - size[0]])
@@ -99,8 +108,8 @@ def _view(picture: Picture, masks: list[Mask], rng: Generator) -> Scene:
     curve = 255 * (np.arange(256)[:, None] / 255) ** rng.uniform(0.8, 1.25) * gain
     canvas = warp_picture(picture, matrix, size, cv2.BORDER_REPLICATE)
     canvas = cv2.LUT(canvas, curve.clip(0, 255).astype(np.uint8)[None])
-    moved = (warp_mask(mask, matrix, size).clipped() for mask in masks)
-    return Scene(canvas, [SceneObject(id, mask, mask) for id, mask in enumerate(moved) if mask])
+    moved = (obj.moved(matrix, size) for obj in scene.objects)
+    return Scene(canvas, [obj for obj in moved if obj.visible])
 
 
 def _obstacle(picture: Picture, rng: Generator) -> Mask:

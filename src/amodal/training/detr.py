@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from accelerate import Accelerator
 
-from amodal.data.coco import Dataset
+from amodal.data.dataset import Dataset
 from amodal.errors import InputError
 from amodal.files import read_json, write_json
 from amodal.models import folder as model_folder
@@ -52,7 +52,7 @@ def train(
         "format": 1,
         "model": model.name,
         "start": "random" if model.random else model.weights_hash,
-        "data": hashlib.sha256(dataset.path.read_bytes()).hexdigest(),
+        "data": _fingerprint(dataset),
         "steps": steps,
         "seed": seed,
     }
@@ -92,6 +92,12 @@ def train(
         model_folder.write_folder(folder, model.card() | {"training": plan}, heads)
         shutil.rmtree(folder / EXAMPLES)
         (folder / CHECKPOINT).unlink()
+
+
+def _fingerprint(dataset: Dataset) -> str:
+    if dataset.path.is_file():
+        return hashlib.sha256(dataset.path.read_bytes()).hexdigest()
+    return hashlib.sha256(repr(dataset.images).encode()).hexdigest()
 
 
 def _precision(runtime: Runtime) -> str:

@@ -85,7 +85,7 @@ def _match(
 
 def _truth(scene: Scene, obj: SceneObject, wide: Floats) -> Examples:
     # COCO-style labels do not say what a photograph's objects hide of one another.
-    neighbours = (o.amodal for o in scene.objects if not (obj.pasted or o.pasted or o is obj))
+    neighbours = (o.amodal for o in scene.objects if not (obj.exact or o.exact or o is obj))
     doubted = reduce(or_, neighbours, Mask.empty(scene.size)) - obj.amodal
     near = near_window(wide)
     truth = {

@@ -1,0 +1,1 @@
+"""Scoring results: one matcher for images and videos. A protocol is data."""
