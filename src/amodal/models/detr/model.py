@@ -58,7 +58,7 @@ class AmodalDetr(Model):
     name = "detr-r50"
     categories = COCO_CATEGORIES
     published_min_score = 0.0  # DETR is scored on all of its 100 queries
-    candidate_score = 0.3
+    candidate_score = 0.55
     viewing_score = 0.8
 
     def __init__(self, weights: Path | None = PRETRAINED / folder.WEIGHTS) -> None:
@@ -93,6 +93,7 @@ class AmodalDetr(Model):
         size = input_size((height, width))
         logits, centred, queries, *maps = run["detect"](*network_input(resized(rgb, size)))
         labels, scores = classify(logits)
+        scores = scores**2  # DETR is overconfident
         boxes = clip_boxes(from_centres(to_array(centred)), 1, 1)
         chosen = _select(labels, scores, boxes, wanted)
         if not chosen:
@@ -102,20 +103,19 @@ class AmodalDetr(Model):
         prompts = with_sizes(to_array(queries)[chosen], windows, size)
         described = run["describe"](prompts, *maps, *sampling_grids(windows, size))
         visible, hidden, quality, embeddings = map(to_array, described)
+        scores = scores[chosen] * np.sqrt(quality)
+        kept = [n for n in np.argsort(-scores, kind="stable") if scores[n] >= wanted.min_score]
         scale = np.array([width, height] * 2)
         masks = [
-            draw_masks(*one, (height, width))
-            for one in zip(visible, hidden, windows * scale, strict=True)
+            draw_masks(visible[n], hidden[n], windows[n] * scale, (height, width)) for n in kept
         ]
-        self.last_quality = quality
-        scores[chosen] *= np.sqrt(quality)
         return Instances(
             visible=tuple(shown for shown, _ in masks),
-            labels=tuple(LABELS[label] for label in labels[chosen]),
-            scores=scores[chosen],
-            boxes=boxes[chosen] * scale,
+            labels=tuple(LABELS[label] for label in labels[chosen][kept]),
+            scores=scores[kept],
+            boxes=boxes[chosen][kept] * scale,
             amodal=tuple(whole for _, whole in masks),
-            embeddings=embeddings,
+            embeddings=embeddings[kept],
         )
 
 
