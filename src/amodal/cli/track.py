@@ -32,6 +32,7 @@ def track(
     ] = None,
     tracker: Annotated[Literal["auto", "amodal"], Option(help="auto: amodal.")] = "auto",
     live: Annotated[bool, Option("--live", help="Use no later frames.")] = False,
+    every_frame: Annotated[bool, Option("--every-frame", help="Segment even calm frames.")] = False,
     fps: Annotated[float, Option(help="The frame rate of a folder of frames.")] = 25.0,
     no_overlay: Annotated[bool, Option("--no-overlay", help="Write no overlay.mp4.")] = False,
     overwrite: options.Overwrite = False,
@@ -53,6 +54,7 @@ def track(
             classes=classes,
             min_score=min_score,
             live=live,
+            every_frame=every_frame,
         )
 
     statuses = set()

@@ -85,6 +85,7 @@ def _plan(pipeline: Pipeline, source: Source) -> runs.Record:
     settings = {
         "tracker": "amodal",
         "live": pipeline.live,
+        "every_frame": pipeline.every_frame or pipeline.live,
         "classes": pipeline.classes,
         "min_score": pipeline.min_score,
     }

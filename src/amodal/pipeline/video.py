@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections import deque
 from collections.abc import Generator, Iterable
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -12,14 +13,16 @@ from amodal import models
 from amodal.errors import DamagedInputError
 from amodal.media.frames import DEFAULT_RATE
 from amodal.media.opening import open_source
-from amodal.media.source import Source, Still
+from amodal.media.source import Source
 from amodal.models.base import Selection
+from amodal.pipeline.keyframes import Keyframe, Skipped, keyframes
 from amodal.pipeline.segmenter import Segmenter, check_classes, check_score
 from amodal.pipeline.stopwatch import Stopwatch
 from amodal.pipeline.threads import ordered_map
 from amodal.runtime import Runtime
 from amodal.structures import Frame, Instances
 from amodal.tracking import Hindsight, Tracker
+from amodal.tracking.inbetween import between
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class Pipeline:
     min_score: float
     classes: list[str] | None
     live: bool
+    every_frame: bool
 
     @classmethod
     def load(
@@ -42,53 +46,66 @@ class Pipeline:
         classes: str | Iterable[str] | None = None,
         min_score: float | None = None,
         live: bool = False,
+        every_frame: bool = False,
     ) -> "Pipeline":
         chosen, built = Runtime.choose(runtime, device), models.build(model, weights)
         threshold = built.viewing_score if min_score is None else check_score(min_score)
         # Every class is segmented: the unwanted ones still hide the wanted.
         wanted = Selection(min(built.candidate_score, threshold), max_overlap=0.8)
         segmenter = Segmenter(built, chosen, wanted, chosen.workers)
-        return cls(segmenter, threshold, check_classes(classes, built), live)
+        return cls(segmenter, threshold, check_classes(classes, built), live, every_frame)
 
     def frames(
         self, source: Source, watch: Stopwatch | None = None, stop: threading.Event | None = None
     ) -> Generator[Frame, None, None]:
         """Track a source. Once `stop` is set, the frames already read still come out."""
         watch, stop = watch or Stopwatch(), stop or threading.Event()
-        tracker = Tracker(self.min_score)
-        hindsight = None if self.live else Hindsight(tracker)
-
-        def segment(still: Still) -> tuple[Still, Instances]:
-            with watch("segment"):
-                return still, self.segmenter(still.rgb)
-
         stills = takewhile(lambda _: not stop.is_set(), watch.each("decode", source.read()))
+        if self.live or self.every_frame:
+            keys: Iterable[Keyframe] = (Keyframe(still, []) for still in stills)
+        else:
+            keys = keyframes(stills)
+        before = None
+        with closing(self._tracked(keys, watch)) as tracked:
+            for frame, skipped in tracked:
+                if self.classes is not None:
+                    frame = frame.keeping({o.id for o in frame.objects if o.label in self.classes})
+                if before:
+                    yield from watch.each("track", (between(before, frame, *s) for s in skipped))
+                yield (before := frame)
+
+    def _tracked(
+        self, keys: Iterable[Keyframe], watch: Stopwatch
+    ) -> Generator[tuple[Frame, Skipped], None, None]:
+        """Each keyframe's objects, and the frames that were skipped before it."""
+        tracker = Tracker(self.min_score)
+        hindsight = Hindsight(tracker)
+        waiting: deque[tuple[int, Skipped]] = deque()
+
+        def segment(key: Keyframe) -> tuple[Keyframe, Instances]:
+            with watch("segment"):
+                return key, self.segmenter(key.still.rgb)
+
+        def numbered(frame: Frame) -> tuple[Frame, Skipped]:
+            number, skipped = waiting.popleft()
+            return replace(frame, index=number), skipped
+
         damage = None
         try:
-            with closing(ordered_map(segment, stills, self.segmenter.workers)) as segmented:
-                for (_, time, rgb), instances in segmented:
+            with closing(ordered_map(segment, keys, self.segmenter.workers)) as segmented:
+                for ((number, time, rgb), skipped), instances in segmented:
+                    waiting.append((number, skipped))
                     with watch("track"):
-                        if hindsight:
-                            settled = hindsight.update(rgb, instances, time)
-                        else:
+                        if self.live:
                             settled = [tracker.update(rgb, instances, time)]
-                    yield from map(self._filtered, settled)
+                        else:
+                            settled = hindsight.update(rgb, instances, time)
+                    yield from map(numbered, settled)
         except DamagedInputError as error:
             damage = error
-        if hindsight:
-            yield from map(self._filtered, watch.each("track", hindsight.finish()))
+        yield from map(numbered, watch.each("track", hindsight.finish()))
         if damage:
             raise damage
-
-    def _filtered(self, frame: Frame) -> Frame:
-        if self.classes is None:
-            return frame
-        kept = {obj.id: obj for obj in frame.objects if obj.label in self.classes}
-        objects = (
-            replace(obj, occluded_by=tuple(id for id in obj.occluded_by if id in kept))
-            for obj in kept.values()
-        )
-        return replace(frame, objects=tuple(objects))
 
 
 def track(
@@ -101,11 +118,13 @@ def track(
     classes: str | Iterable[str] | None = None,
     min_score: float | None = None,
     live: bool = False,
+    every_frame: bool = False,
     fps: float = DEFAULT_RATE,
 ) -> Generator[Frame, None, None]:
     """Track every object in a video, a picture or a folder of frames, lazily.
 
     Results are held back a few seconds and corrected in hindsight, unless `live` is set.
+    Calm frames between two close ones are interpolated, unless it or `every_frame` is.
     Unreadable input raises `InputError` at once; damage raises `DamagedInputError` after
     the last readable frame.
     """
@@ -118,5 +137,6 @@ def track(
         classes=classes,
         min_score=min_score,
         live=live,
+        every_frame=every_frame,
     )
     return pipeline.frames(opened)

@@ -1,6 +1,7 @@
 """What a tracker reports for one frame."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from amodal.structures.mask import Mask
@@ -32,3 +33,12 @@ class Frame:
     index: int
     time: float  # seconds from the first frame
     objects: tuple[TrackedObject, ...]
+
+    def keeping(self, ids: Collection[int]) -> "Frame":
+        """With only these objects, and no mention of the others."""
+        objects = (
+            replace(obj, occluded_by=tuple(id for id in obj.occluded_by if id in ids))
+            for obj in self.objects
+            if obj.id in ids
+        )
+        return replace(self, objects=tuple(objects))
