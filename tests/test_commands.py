@@ -184,4 +184,4 @@ def test_the_demo_follows_the_motorcycle_behind_the_astronaut(amodal_here, tmp_p
     assert len(bikes) == len(frames) and len({bike.id for bike in bikes}) == 1
     assert sum(bike.state == "hidden" for bike in bikes) >= 3
     middles = [bike.box[0] + bike.box[2] / 2 for bike in bikes]
-    assert middles == pytest.approx(854 * np.linspace(0.13, 0.87, len(frames)), abs=35)
+    assert middles == pytest.approx(854 * np.linspace(0.12, 0.88, len(frames)), abs=35)

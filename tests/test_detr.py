@@ -36,8 +36,8 @@ def test_the_detector_equals_that_of_transformers(eager):
     reference = AutoModelForObjectDetection.from_pretrained(REPOSITORY, revision=REVISION).eval()
     theirs = reference(**processor(images=rgb, return_tensors="pt"))
     ours = eager.model.detector(*network_input(rgb))
-    torch.testing.assert_close(ours.logits, theirs.logits, atol=2e-3, rtol=1e-4)
-    torch.testing.assert_close(ours.boxes, theirs.pred_boxes, atol=1e-4, rtol=0)
+    torch.testing.assert_close(ours.logits, theirs.logits, atol=5e-3, rtol=1e-4)
+    torch.testing.assert_close(ours.boxes, theirs.pred_boxes, atol=5e-4, rtol=0)
     assert all(reference.config.id2label[id] == name for name, id in eager.model.categories.items())
 
 

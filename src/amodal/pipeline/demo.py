@@ -6,6 +6,7 @@ The photographs come with scikit-image, and the model cuts them out itself.
 from collections.abc import Callable
 from pathlib import Path
 
+import cv2
 import numpy as np
 from skimage import data as photographs
 
@@ -13,23 +14,22 @@ from amodal.data.scene import Cutout, Scene
 from amodal.errors import InputError
 from amodal.media.pictures import resized
 from amodal.media.writer import video_writer
-from amodal.structures import Instances, Picture
+from amodal.structures import Instances, Mask, Picture
 
 SIZE, RATE, FRAMES = (480, 854), 24, 84
 
 
 def make_clip(path: Path, segment: Callable[[Picture], Instances]) -> None:
     backdrop = resized(photographs.rocket()[60:420], SIZE)
-    rider = _cut_out(photographs.stereo_motorcycle()[0], "motorcycle", segment)
+    bike = _cut_out(photographs.stereo_motorcycle()[0], "motorcycle", segment)
     astronaut = _cut_out(photographs.astronaut(), "person", segment)
     height, width = SIZE
-    tall = 0.97 * height
+    scale = 1.15  # shows her down to the chest
     with video_writer(path, SIZE, RATE) as write:
-        for index, across in enumerate(np.linspace(0.13, 0.87, FRAMES)):
+        for index, across in enumerate(np.linspace(0.12, 0.88, FRAMES)):
             scene = Scene(backdrop.copy())
-            scene.paste(rider, rider.placed(across * width, 0.8 * height, 200 / rider.mask.box[2]))
-            scale = tall / astronaut.mask.box[3]
-            scene.paste(astronaut, astronaut.placed(width / 2, height - tall / 2 + 4, scale))
+            scene.paste(bike, bike.placed(across * width, 0.86 * height, 180 / bike.mask.box[2]))
+            scene.paste(astronaut, astronaut.placed(width / 2, 0.82 * height, scale))
             write(scene.picture, index / RATE)
 
 
@@ -38,4 +38,9 @@ def _cut_out(picture: Picture, label: str, segment: Callable[[Picture], Instance
     masks = [mask for mask, name in zip(found.visible, found.labels, strict=True) if name == label]
     if not any(masks):
         raise InputError(f"the demo needs a model that finds the {label} in its photograph")
-    return Cutout(picture, max(masks, key=lambda mask: mask.area))
+    mask = max(masks, key=lambda mask: mask.area)
+    # Keep the main piece, without wisps of the photograph's background.
+    solid = cv2.morphologyEx(mask.crop.view(np.uint8), cv2.MORPH_OPEN, np.ones((21, 21), np.uint8))
+    pieces = cv2.connectedComponents(solid)[1]
+    main = pieces == np.bincount(pieces.ravel(), solid.ravel()).argmax()
+    return Cutout(picture, Mask.from_crop(main & mask.crop, mask.x, mask.y, mask.size))

@@ -25,6 +25,7 @@ class Belief:
     clear: bool = False  # it is seen whole
     recalled: bool = False  # `hidden` comes from a remembered shape, not from a guess alone
     covered: bool = False
+    backdrops: frozenset[object] = frozenset()  # the tracks that lie behind it
     step: Floats = field(default_factory=lambda: np.zeros(2))  # its motion into this frame
 
     @classmethod

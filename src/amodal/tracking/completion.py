@@ -21,6 +21,7 @@ SHIFT_COST, SCALE_COST, ASPECT_COST = 2.0, 1.0, 4.0
 FRAGMENT_SCALE_COST = 0.3
 MIN_FIT = 0.4  # below this share of the fragment's outline, a shape does not explain it
 TIGHT_FIT = 0.5  # above this, a large lacking piece is hidden with no other sign of an occluder
+MIN_GUESSED, MIN_COVERED = 0.15, 0.6  # otherwise, the share of it that must be under either sign
 
 # Every placement of a shape along one axis: where it starts, its length, and for each cell of
 # the canvas the shape's cell that lands there (SIDE for none).
@@ -129,10 +130,11 @@ def complete(shape: Shape, sighting: Sighting, others: Sequence[Mask]) -> Comple
     large = 0.08 if sighting.guess is None else 0.2
     for piece in (pieces == index for index in range(1, count)):
         share = np.count_nonzero(piece) / total
-        if covered[piece].mean() > 0.15 or (fit > TIGHT_FIT and share > large):
+        is_backed = seen.guessed[piece].mean() > MIN_GUESSED or covered[piece].mean() > MIN_COVERED
+        if is_backed or (fit > TIGHT_FIT and share > large):
             hidden |= piece
         else:
-            missing += share
+            missing += share * (1 - covered[piece].mean())
     hidden |= seen.guessed & (remembered > 0.3)
 
     drawn = Mask.empty(sighting.visible.size)

@@ -29,7 +29,7 @@ def is_covered(track: Track, shown: Sequence[Mask]) -> bool:
     if track.behind_scenery:
         return True
     needed = MIN_UNDER if track.seen.occlusion > 0.1 else 0.85
-    return not track.carried and share_under(track.now.whole, shown) > needed
+    return share_under(track.now.whole, shown) > needed
 
 
 def is_behind_scenery(belief: Belief, others: Sequence[Mask]) -> bool:

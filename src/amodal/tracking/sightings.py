@@ -1,6 +1,5 @@
 """One frame's instances, made ready for tracking."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import cv2
@@ -18,17 +17,6 @@ class Sighting:
     label: str
     score: float
     look: Floats  # a unit vector
-
-    def lies_on(self, other: "Sighting") -> bool:
-        """Whether `other` goes on behind this, as a person does behind the bag they carry."""
-        behind = self.visible.overlap(other.visible)
-        behind += self.visible.overlap(other.guess) if other.guess else 0
-        return behind > 0.5 * self.visible.area
-
-
-def in_front(sightings: Iterable[Sighting], own: Sighting | None) -> list[Mask]:
-    """The masks that could be hiding part of `own`."""
-    return [s.visible for s in sightings if not (own and (s is own or own.lies_on(s)))]
 
 
 def sightings_of(rgb: Picture, instances: Instances) -> list[Sighting]:

@@ -39,7 +39,8 @@ class Track:
         self.flow: Flow | None = None  # from the last frame, if it was sighted there
 
         # The tracker's verdicts.
-        self.confirmed = self.behind_scenery = self.carried = False
+        self.confirmed = self.behind_scenery = False
+        self.backdrops: frozenset[Track] = frozenset()
 
         self._remembered_at = time if self.now.clear else None
         self._fitted_at = time

@@ -1,6 +1,7 @@
 """The causal tracker: associate, remember, complete, persist."""
 
 import math
+from collections.abc import Set
 from dataclasses import dataclass, field, replace
 
 from amodal.errors import InputError
@@ -9,10 +10,11 @@ from amodal.media.pictures import check_picture
 from amodal.structures import Frame, Instances, Mask, Picture
 from amodal.tracking.association import associate, returned
 from amodal.tracking.belief import Belief
+from amodal.tracking.depth import update_backdrops
 from amodal.tracking.motion import Motion
 from amodal.tracking.persistence import has_left, is_behind_scenery, is_covered
 from amodal.tracking.report import Reporter
-from amodal.tracking.sightings import Sighting, in_front, sightings_of
+from amodal.tracking.sightings import Sighting, sightings_of
 from amodal.tracking.track import Track
 
 MAX_LOST = 200  # tracks out of sight; the longest absent is forgotten first
@@ -33,8 +35,8 @@ class Moment:
     returned: dict[Track, Track] = field(default_factory=dict)  # old tracks, and who they were
 
     def in_front_of(self, track: Track) -> list[Mask]:
-        sightings = (belief.sighting for belief in self.beliefs.values() if belief.sighting)
-        return in_front(sightings, self.beliefs[track].sighting)
+        sighted = {other: b.sighting for other, b in self.beliefs.items() if b.sighting}
+        return _in_front(track, self.beliefs[track].backdrops, sighted)
 
 
 class Tracker:
@@ -73,16 +75,18 @@ class Tracker:
         self._predict(rgb, time)
         self._index, self._time, self._size = self._index + 1, time, rgb.shape[:2]
 
-        matches = associate(self._tracks, sightings)
-        for track in self._tracks:
-            if sighting := matches.get(track):
-                track.observe(sighting, in_front(sightings, sighting))
+        sighted = associate(self._tracks, sightings)
+        known, matched = list(self._tracks), set(sighted.values())
+        sighted |= {Track(s, time): s for s in sightings if s not in matched}
+        for track in known:
+            if track in sighted:
+                track.observe(sighted[track], _in_front(track, track.backdrops, sighted))
             else:
                 track.miss()
-        matched = set(matches.values())
-        self._tracks += [Track(s, time) for s in sightings if s not in matched]
-        rejoined = self._rejoin(sightings)
-        self._judge(sightings)
+        self._tracks = list(dict.fromkeys([*known, *sighted]))
+        rejoined = self._rejoin(sighted)
+        update_backdrops(self._tracks)
+        self._judge(sighted)
         return Moment(self._index, time, {track: track.now for track in self._tracks}, rejoined)
 
     def _start_shot(self) -> None:
@@ -96,30 +100,33 @@ class Tracker:
         for track in self._tracks:
             track.predict(self._motion, flow_of.get(track), time)
 
-    def _rejoin(self, sightings: list[Sighting]) -> dict[Track, Track]:
-        lost = [t for t in self._tracks if t.confirmed and not t.now.sighting]
-        young = [t for t in self._tracks if t.now.sighting and self._time - t.born < YOUNG]
-        pairs = returned(lost, young)
+    def _rejoin(self, sighted: dict[Track, Sighting]) -> dict[Track, Track]:
+        lost = [track for track in self._tracks if track.confirmed and track not in sighted]
+        pairs = returned(lost, [track for track in sighted if self._time - track.born < YOUNG])
         for old, new in pairs.items():
-            old.absorb(new, in_front(sightings, new.now.sighting))
+            sighted[old] = sighted.pop(new)
+            old.absorb(new, _in_front(old, old.backdrops, sighted))
             self._tracks.remove(new)
         return pairs
 
-    def _judge(self, sightings: list[Sighting]) -> None:
+    def _judge(self, sighted: dict[Track, Sighting]) -> None:
         """Confirm the sighted; keep the others as covered or as lost, or forget them."""
-        sighted, absent = [], []
+        absent = []
         for track in self._tracks:
-            others = in_front(sightings, track.now.sighting)
-            if track.now.sighting:
+            others, covered = _in_front(track, track.backdrops, sighted), False
+            if track in sighted:
                 track.confirmed |= track.confidence >= self.min_score
                 track.behind_scenery = is_behind_scenery(track.now, others)
-                track.carried = len(others) < len(sightings) - 1
-                sighted.append(track)
             elif not track.confirmed or has_left(track):
-                if track.absence < BRIEF_MEMORY:
-                    absent.append(track)
+                absent += [track] * (track.absence < BRIEF_MEMORY)
             elif track.absence < MEMORY:
-                if is_covered(track, others):
-                    track.now = replace(track.now, covered=True)
+                covered = is_covered(track, others)
                 absent.append(track)
-        self._tracks = sighted + sorted(absent, key=lambda track: track.absence)[:MAX_LOST]
+            track.now = replace(track.now, covered=covered, backdrops=track.backdrops)
+        kept = {*sighted, *sorted(absent, key=lambda track: track.absence)[:MAX_LOST]}
+        self._tracks = [track for track in self._tracks if track in kept]
+
+
+def _in_front(track: Track, backdrops: Set[object], sighted: dict[Track, Sighting]) -> list[Mask]:
+    """The masks that could be hiding part of a track."""
+    return [s.visible for other, s in sighted.items() if not (other is track or other in backdrops)]

@@ -58,7 +58,7 @@ class AmodalDetr(Model):
     name = "detr-r50"
     categories = COCO_CATEGORIES
     published_min_score = 0.0  # DETR is scored on all of its 100 queries
-    candidate_score = 0.55
+    candidate_score = 0.3
     viewing_score = 0.8
 
     def __init__(self, weights: Path | None = PRETRAINED / folder.WEIGHTS) -> None:
