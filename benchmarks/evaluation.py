@@ -10,6 +10,7 @@ video: clips of 27 frames of 1280x800, with 10 objects and 20 results in each fr
 import json
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import cv2
@@ -96,7 +97,8 @@ def report(name: str, *arguments: str) -> None:
 def main(job: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         for units, frames in [(5000, 1)] if job == "coco" else [(100, 27), (1000, 27)]:
-            paths = make_job(Path(folder), units, frames)
+            with ProcessPoolExecutor(1) as pool:  # a child's peak memory starts at its parent's
+                paths = pool.submit(make_job, Path(folder), units, frames).result()
             report("amodal evaluate", "-m", "amodal", "evaluate", *paths)
             for name, imports in PEERS.items() if job == "coco" else ():
                 for kinds in (["segm"], ["segm", "bbox"]):

@@ -54,7 +54,7 @@ def list_pictures(folder: Path) -> list[Path]:
         parts = re.split(r"([0-9]+)", path.stem.lower())
         return [int(part) if index % 2 else part for index, part in enumerate(parts)], path.name
 
-    paths = [p for p in folder.iterdir() if is_picture(p) and not p.name.startswith(".")]
+    paths = [p for p in folder.iterdir() if is_picture(p) and p.name[0] != "." and not p.is_dir()]
     if not paths:
         raise InputError(f"{folder}: holds no pictures")
     return sorted(paths, key=natural)

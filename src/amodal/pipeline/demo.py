@@ -21,7 +21,7 @@ SIZE, RATE, FRAMES = (480, 854), 24, 84
 
 def make_clip(path: Path, segment: Callable[[Picture], Instances]) -> None:
     backdrop = resized(photographs.rocket()[60:420], SIZE)
-    bike = _cut_out(photographs.stereo_motorcycle()[0], "motorcycle", segment)
+    bike = _cut_out(photographs.stereo_motorcycle()[0][130:], "motorcycle", segment)
     astronaut = _cut_out(photographs.astronaut(), "person", segment)
     height, width = SIZE
     scale = 1.15  # shows her down to the chest

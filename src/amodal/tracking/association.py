@@ -11,7 +11,7 @@ from amodal.tracking.sightings import Sighting
 from amodal.tracking.track import Track
 
 MIN_OVERLAP = 0.1
-MIN_MERIT = 0.96  # of overlap plus likeness plus a fifth of the score, less the doubts below
+MIN_MERIT = 1.05  # of overlap plus likeness plus a fifth of the score, less the doubts below
 ABSENCE_DOUBT, UNCONFIRMED_DOUBT, LABEL_DOUBT = 0.15, 0.15, 0.15
 MIN_RETURN_MERIT = 0.45  # of likeness, less these
 DISTANCE_DOUBT, GROWTH_DOUBT = 0.15, 0.15

@@ -62,7 +62,7 @@ def _fill_gap(track: Track, before: Moment, gap: Sequence[Moment], after: Moment
         np.square(bends).max(),
         np.square(start.shape.centre + path[-1] - end.shape.centre),
     )
-    bends *= bent / (bent + BEND * error.sum() + 1e-9)
+    bends *= bent / (bent + 4 * error.sum() + 1e-9)
     for moment, share, bend in zip(gap, shares, bends, strict=True):
         shape = start.shape.blended(end.shape, share).shifted(bend)
         belief = replace(moment.beliefs[track], shape=shape, covered=True)
@@ -72,9 +72,6 @@ def _fill_gap(track: Track, before: Moment, gap: Sequence[Moment], after: Moment
             if end.time - start.time <= MAX_MISS:
                 belief = _overlooked(belief, end, others)
         moment.beliefs[track] = belief
-
-
-BEND = 4
 
 
 def _overlooked(belief: Belief, next_sighted: Belief, others: Sequence[Mask]) -> Belief:

@@ -22,7 +22,6 @@ COASTING_SPAN = 10.0  # and fades over this long while the object is out of sigh
 FADING_SPAN = 2.0  # likewise its score
 
 SLIVER = 0.8  # flow is ignored once this share of an object is hidden
-GAIN = 1
 
 
 class Track:
@@ -87,7 +86,7 @@ class Track:
             error = (step - self._camera_step) / self.absence - self.velocity
             self.velocity += rate * (1 - belief.occlusion) ** 2 * error  # fragments mislead
         elif self.absence > VELOCITY_SPAN:  # take up its mean velocity while it was out of sight
-            self.velocity += GAIN * (belief.shape.centre - self.now.shape.centre) / self.absence
+            self.velocity += (belief.shape.centre - self.now.shape.centre) / self.absence
         self.now = self.seen = replace(belief, step=self.now.step)
         self._learn(sighting)
 

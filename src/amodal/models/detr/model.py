@@ -99,10 +99,13 @@ class AmodalDetr(Model):
         if not chosen:
             return Instances((), (), np.zeros(0), np.zeros((0, 4)), (), np.zeros((0, EMBEDDING)))
 
-        windows = wide_windows(to_array(centred)[chosen], size)
-        prompts = with_sizes(to_array(queries)[chosen], windows, size)
+        # A GPU records a graph for each count, and hardly notices spare rows; a CPU pays for them.
+        spare = -len(chosen) % 16 if queries.is_cuda else 0
+        rows = chosen + chosen[:1] * spare
+        windows = wide_windows(to_array(centred)[rows], size)
+        prompts = with_sizes(to_array(queries)[rows], windows, size)
         described = run["describe"](prompts, *maps, *sampling_grids(windows, size))
-        visible, hidden, quality, embeddings = map(to_array, described)
+        visible, hidden, quality, embeddings = (to_array(x[: len(chosen)]) for x in described)
         scores = scores[chosen] * np.sqrt(quality)
         kept = [n for n in np.argsort(-scores, kind="stable") if scores[n] >= wanted.min_score]
         scale = np.array([width, height] * 2)
