@@ -47,6 +47,8 @@ def write_json(path: Path, value: Any, indent: int | None = 2) -> None:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Give a path to write to, which takes the place of `path` if the block ends normally."""
+    if path.is_dir():
+        raise InputError(f"{path}: is a folder, where a file is to be written")
     partial = path.with_name(f".partial-{os.getpid()}-{path.name}")
     try:
         yield partial

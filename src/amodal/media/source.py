@@ -36,7 +36,7 @@ class Source(ABC):
     def fingerprint(self) -> str:
         """Tells sources apart, wherever they lie, by sizes and samples of their content."""
         digest, files = hashlib.sha256(), self.files()
-        for path in files:
+        for path in filter(lambda path: os.access(path, os.R_OK), files):  # `read` names the rest
             length = path.stat().st_size
             with path.open("rb") as file:
                 for start in range(0, length, max(length // max(64 // len(files), 2), 1)):

@@ -9,9 +9,11 @@ import av
 import cv2
 from av.video.reformatter import ColorRange
 
+from amodal.errors import InputError
 from amodal.files import replacing
 from amodal.structures import Picture, Size
 
+MAX_SIDE = 16_384
 TICK = Fraction(1, 90_000)
 BT601, BT709 = 6, 1  # as H.273 numbers them
 
@@ -20,6 +22,8 @@ BT601, BT709 = 6, 1  # as H.273 numbers them
 def video_writer(path: Path, size: Size, rate: float) -> Iterator[Callable[[Picture, float], None]]:
     """Give a function that adds a frame at a time in seconds. `path` appears once it is whole."""
     height, width = size
+    if max(size) > MAX_SIDE:
+        raise InputError(f"{path}: H.264 holds {MAX_SIDE} pixels a side; add --no-overlay")
     with (
         replacing(path) as partial,
         av.open(f"file:{partial}", "w", "mp4", {"movflags": "+faststart"}) as container,

@@ -12,8 +12,10 @@ RECORD, TRACKS, OVERLAY = "run.json", "tracks.jsonl", "overlay.mp4"
 
 
 def run_name(source: Path) -> str:
-    """A file's stem, or a folder's whole name."""
+    """A file's stem, or a folder's whole name. MOTChallenge calls every folder `img1`."""
     name = source.resolve().name if source.is_dir() else source.stem
+    if source.is_dir() and name == "img1":
+        name = source.resolve().parent.name
     return name if name.strip(".") else "source"
 
 

@@ -52,11 +52,10 @@ class OpenVinoStage:
         with self.lock:
             if self.compiled is None or self.shapes not in (None, shapes):
                 self._compile(inputs, shapes if self.compiled is None else None)
-            idle = self.idle
-            request = idle.pop() if idle else self.compiled.create_infer_request()
-        outputs = request.infer([x.numpy() for x in inputs], share_inputs=True)
-        idle.append(request)
-        return tuple(map(torch.from_numpy, outputs.to_tuple()))
+                # The bindings set themselves up in a first call, and deadlock if two make it.
+                return _infer(self.compiled, self.idle, inputs)
+            compiled, idle = self.compiled, self.idle
+        return _infer(compiled, idle, inputs)
 
     def _compile(self, example: tuple[Tensor, ...], shapes: list[torch.Size] | None) -> None:
         core, finished = ov.Core(), self.path.with_suffix(".done")
@@ -77,6 +76,16 @@ class OpenVinoStage:
             graph.reshape(dict(enumerate(map(list, shapes))))
         self.compiled = core.compile_model(graph, "CPU", self.settings)
         self.shapes, self.idle = shapes, []
+
+
+def _infer(compiled: Any, idle: list[Any], inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    try:
+        request = idle.pop()
+    except IndexError:
+        request = compiled.create_infer_request()
+    outputs = request.infer([x.numpy() for x in inputs], share_inputs=True)
+    idle.append(request)
+    return tuple(map(torch.from_numpy, outputs.to_tuple()))
 
 
 def _prune(folder: Path) -> None:
