@@ -54,7 +54,8 @@ def test_every_form_of_sailvos_and_kins_reads_the_same(tmp_path, form):
 
 @pytest.mark.parametrize("format", ["coco", "kins", "sailvos", "youtube-vis"])
 def test_json_formats_hold_everything(clips, tmp_path, format):
-    assert write_dataset(read_dataset(clips), format, tmp_path / "out.json") == []
+    lost = write_dataset(read_dataset(clips), format, tmp_path / "out.json")
+    assert lost == ["image ids"] * (format == "youtube-vis")
     assert read_dataset(tmp_path / "out.json").format == format
     assert_holds_the_clips(read_dataset(tmp_path / "out.json"))
 
@@ -224,3 +225,35 @@ def test_check_names_every_kind_of_fault(amodal_here, tmp_path):
         "annotation 5: its mask is 8x9",
     ):
         assert fault in done.stdout
+
+
+@pytest.mark.parametrize("format", ["mot", "mots"])
+def test_text_keeps_frame_numbers_after_an_empty_first_frame(tmp_path, format):
+    document = labels.sailvos("joint", clips=1, frames=3)
+    people = [e for e in document["annotations"] if e["category_id"] == 3 and e["image_id"] > 100]
+    path = save(tmp_path / "a.json", document | {"annotations": people})
+    write_dataset(read_dataset(path), format, tmp_path / "clip1.txt")
+    (tmp_path / "clip1").mkdir()
+    for n in range(3):
+        Image.new("RGB", (200, 150)).save(tmp_path / f"clip1/{n:06}.jpg")
+    frames = read_dataset(tmp_path / "clip1.txt").images
+    assert [bool(frame.annotations) for frame in frames] == [False, True, True]
+
+
+def test_numbers_written_as_text_or_with_exponents_are_read(tmp_path):
+    document = labels.sailvos("joint")
+    for entry in document["images"]:
+        entry["frame_id"] = str(entry["frame_id"] + 5)
+    for entry in document["annotations"]:
+        entry |= {"category_id": str(entry["category_id"]), "id": None}
+    assert_holds_the_clips(read_dataset(save(tmp_path / "a.json", document)))
+    np.savetxt(tmp_path / "a.txt", [[2, 1, 5, 5, 10, 10, 0.4, -1, -1, -1]], delimiter=",")
+    (one,) = read_dataset(tmp_path / "a.txt").images[1].annotations
+    assert (one.amodal_box, one.score) == ((4, 4, 10, 10), 0.4)
+
+
+def test_a_hidden_object_of_a_run_gets_an_empty_visible_box(tmp_path):
+    results = labels.predictions(noise=0)
+    write_dataset(read_dataset(labels.write_runs(tmp_path, results)), "coco", tmp_path / "a.json")
+    written = json.loads((tmp_path / "a.json").read_text())["annotations"]
+    assert [entry["bbox"] for entry in written] == [result["bbox"] for result in results]

@@ -130,3 +130,15 @@ def test_wrong_weights_and_models_are_named(tmp_path):
     ]:
         with pytest.raises(amodal.InputError, match=cause):
             models.build(model, weights)
+
+
+def test_openvino_makes_its_first_call_alone(monkeypatch):
+    """Two first calls at once deadlock in its bindings."""
+    from amodal.runtime import openvino
+
+    stage, infer, locked = openvino.OpenVinoStage(torch.nn.ReLU(), ""), openvino._infer, []
+    monkeypatch.setattr(
+        openvino, "_infer", lambda *a: locked.append(stage.lock.locked()) or infer(*a)
+    )
+    assert [stage(torch.tensor([-1.0, 2.0]))[0].tolist() for _ in range(2)] == [[0, 2]] * 2
+    assert locked == [True, False]

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import zlib
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from itertools import groupby, pairwise
@@ -22,7 +23,10 @@ def cut_by_list(dataset: Dataset, path: Path) -> Dataset:
     """Use the published list, gzipped or not. Frames that it puts in no clip are left out."""
     with refusing(f"{path}: not a cut list"):
         content = path.read_bytes()
-        listed = json.loads(gzip.decompress(content) if path.suffix == ".gz" else content)
+        try:
+            listed = json.loads(gzip.decompress(content) if path.suffix == ".gz" else content)
+        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+            raise InputError(f"{path}: is damaged: {error}") from error
         clip_of = {
             (_uncut(clip), PurePosixPath(name).stem): clip
             for clip, names in listed.items()

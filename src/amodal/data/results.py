@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
@@ -48,9 +49,9 @@ def read_results(
                 continue
             if (image := images.get(entry["image_id"])) is None:
                 raise ValueError(f"names unknown image {entry['image_id']!r}")
-            if (category := entry["category_id"]) not in truth.categories and not any_class:
+            if (category := int(entry["category_id"])) not in truth.categories and not any_class:
                 raise ValueError(f"names unknown class {category!r}")
-            one = coco.read_shapes(entry, coco.dialect(entry), image, int(category))
+            one = coco.read_shapes(entry, coco.dialect(entry), image, category)
             if not (one.visible or one.box or one.amodal or one.amodal_box):
                 raise ValueError("has neither a mask nor a box")
             by_image[image].append(one)
@@ -62,15 +63,21 @@ def read_results(
 def fit_runs(found: Dataset, truth: Dataset, any_class: bool = False) -> Results:
     """Match clips, and classes, by name. A picture is a clip of one frame."""
     clips = truth.videos or [Video(i.id, PurePosixPath(i.name).stem, [i]) for i in truth.images]
-    by_name = {PurePosixPath(clip.name).name: clip for clip in clips}
+    by_name: dict[str, list[Video]] = {}
+    for one_clip in clips:
+        name = re.sub(r"(?i)\.(mp4|mov|avi|mkv|webm)$", "", PurePosixPath(one_clip.name).name)
+        by_name.setdefault(name, []).append(one_clip)
     ids = {name.strip().casefold(): id for id, name in truth.categories.items()}
     category_of = {id: ids.get(label.casefold()) for id, label in found.categories.items()}
     if any_class:
         category_of = dict.fromkeys(category_of, 0)
     by_image: dict[Image, list[Annotation]] = {image: [] for image in truth.images}
     for run in found.videos:
-        if (clip := by_name.pop(run.name, None)) is None:
+        if run.name not in by_name:
             raise InputError(f"{found.path}: run {run.name} is not a clip of {truth.path}")
+        clip, *namesakes = by_name.pop(run.name)
+        if namesakes:
+            raise InputError(f"{truth.path}: has several clips that run {run.name} could be")
         _check_fit(run, clip, truth, found.path)
         for frame, image in zip(run.frames, clip.frames, strict=True):
             image.size = image.size or frame.size

@@ -67,6 +67,17 @@ def write_dataset(
         lost += {"youtube-vis": ["each frame's own score"], "mot": ["occlusion rates"]}.get(
             format, []
         )
+    if format == "youtube-vis":
+        frames = [(video, frame) for video in dataset.videos for frame in video.frames]
+        kinds = {
+            (v, one.track, one.category)
+            for v, f in frames
+            for one in f.annotations
+            if one.track is not None
+        }
+        lost += ["pictures outside videos"] * (len(frames) < len(dataset.images))
+        lost += ["a track's changes of class"] * (len({kind[:2] for kind in kinds}) < len(kinds))
+        lost += ["image ids"] * any(frame.id != n for n, (_, frame) in enumerate(frames, 1))
     if dataset.format == "run":
         lost += ["frame times", "which objects are in front"]
     if target.to_json:

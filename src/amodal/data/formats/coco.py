@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from amodal.data import rle
 from amodal.data.dataset import Annotation, Dataset, Id, Image, Video
 from amodal.data.formats.fields import (
@@ -19,7 +21,7 @@ from amodal.data.formats.fields import (
     read_size,
 )
 from amodal.data.measures import completed
-from amodal.structures import Instances
+from amodal.structures import Instances, Mask
 
 # Where each dialect keeps the mask, box and area: of the visible part, then of the whole.
 PLAIN = ("segmentation", "bbox", "area", "amodal_segmentation", "amodal_bbox", "amodal_area")
@@ -72,11 +74,11 @@ def read(document: Json, entries: Iterable[Json], path: Path, complain: Complain
         try:
             if (image := images.get(entry["image_id"])) is None:
                 raise ValueError(f"names unknown image {entry['image_id']!r}")
-            if entry["category_id"] not in categories:
+            if int(entry["category_id"]) not in categories:
                 raise ValueError(f"names unknown class {entry['category_id']!r}")
             keys = dialect(entry)
             annotation = read_shapes(entry, keys, image, int(entry["category_id"]))
-            annotation.id = read_id(entry.get("id", number + 1))
+            annotation.id = number + 1 if entry.get("id") is None else read_id(entry["id"])
             annotation.track = None if annotation.track is None else read_id(annotation.track)
             annotation.crowd = bool(int(entry.get("iscrowd") or 0))
             annotation.ignored = bool(entry.get("distractor"))
@@ -117,7 +119,7 @@ def _read_videos(document: Json, images: Mapping[Id, Image]) -> list[Video]:
     is_raw = any("vid_name" in entry for entry in listed)  # its video ids are not unique
     names = {entry["id"]: entry.get("name", entry.get("file_name")) for entry in listed}
     videos: dict[Id, Video] = {}
-    for entry in sorted(document["images"], key=lambda entry: entry.get("frame_id") or 0):
+    for entry in sorted(document["images"], key=lambda entry: float(entry.get("frame_id") or 0)):
         image = images[entry["id"]]
         if is_raw or entry.get("video_id") is not None:
             key = image.name.split("/")[0] if is_raw else read_id(entry["video_id"])
@@ -159,6 +161,8 @@ def write(dataset: Dataset, keys: tuple[str, ...] = PLAIN) -> Json:
 
 
 def _entry(annotation: Annotation, image: Image, keys: tuple[str, ...]) -> Json:
+    if annotation.occlusion == 1 and annotation.amodal and not annotation.visible and image.size:
+        annotation = replace(annotation, visible=rle.encode(Mask.empty(image.size))["counts"])
     one = completed(annotation, image)
     visible, amodal = (code and image.rle(code) for code in (one.visible, one.amodal))
     shapes = visible, one.box, one.area, amodal, one.amodal_box, one.amodal_area
@@ -176,7 +180,9 @@ def _entry(annotation: Annotation, image: Image, keys: tuple[str, ...]) -> Json:
     )
     if keys is JOINT:
         entry["segmentation"] = [amodal, visible]
-    if "bbox" not in entry and keys is PLAIN and one.amodal_box:  # COCO's tools need a `bbox`
+    if (
+        "bbox" not in entry and keys is PLAIN and one.amodal_box and not amodal
+    ):  # COCO's tools need a `bbox`
         entry |= {"bbox": one.amodal_box, "area": one.amodal_area}
     return entry
 

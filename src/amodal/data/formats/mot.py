@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from configparser import ConfigParser
 from pathlib import Path
 
 from amodal.data import rle
@@ -51,7 +50,7 @@ def read(files: list[Path], path: Path, root: Path, complain: Complain) -> Datas
 
 
 def _is_number(text: str) -> bool:
-    return re.fullmatch(r"[-+]?[0-9.]+", text) is not None
+    return re.fullmatch(r"[-+]?[0-9.]+([eE][-+]?[0-9]+)?", text) is not None
 
 
 def _video(file: Path, dataset: Dataset, rows: list[Row]) -> tuple[Video, int]:
@@ -64,17 +63,21 @@ def _video(file: Path, dataset: Dataset, rows: list[Row]) -> tuple[Video, int]:
     folder = next((f for f in folders if f.is_dir() and any(f.glob("*.[jp][pn]g"))), None)
     pictures = list_pictures(folder) if folder else []
 
-    # KITTI, the only set with cars, counts frames from 0; MOTChallenge counts from 1.
+    # Of MOTS sets, KITTI alone has cars, and it alone counts frames from 0.
     has_cars = dataset.format == "mots" and any(row[2:3] == ["1"] for row in rows)
-    starts_at_0 = not pictures[0].stem.strip("0") if pictures else has_cars or 0 in numbers
-    first = 0 if starts_at_0 else 1
+    is_kitti_layout = (
+        dataset.format == "mots"
+        and folder == dataset.root / name
+        and pictures[0].name == "000000.png"
+    )
+    first = 0 if has_cars or is_kitti_layout or 0 in numbers else 1
     size: Size | None = None
     length = len(pictures) or max(numbers, default=0) + 1 - first
-    if is_nested and (info := ConfigParser(interpolation=None)).read(
-        home / "seqinfo.ini", "utf-8-sig"
-    ):
-        size = info.getint("Sequence", "imHeight"), info.getint("Sequence", "imWidth")
-        length = info.getint("Sequence", "seqLength")
+    if is_nested and (home / "seqinfo.ini").is_file():
+        text = (home / "seqinfo.ini").read_text(encoding="utf-8-sig")
+        info = {key.lower(): int(n) for key, n in re.findall(r"(\w+)\s*=\s*([0-9]+)", text)}
+        size = (info["imheight"], info["imwidth"]) if {"imheight", "imwidth"} <= set(info) else None
+        length = info.get("seqlength", length)
     if length > MAX_FRAMES:
         raise InputError(f"{file}: names more than {MAX_FRAMES:,} frames")
     names = [p.relative_to(dataset.root) if p.is_relative_to(dataset.root) else p for p in pictures]
@@ -96,6 +99,7 @@ def _mot_row(row: Row) -> list[Annotation]:
     box = read_box((x - 1, y - 1, width, height))  # its pixels count from 1
     one = Annotation(PERSON, amodal_box=box, track=int(track), ignored=kind in DISTRACTORS)
     one.occlusion = 1 - visibility if visibility >= 0 else None
+    one.score = rest[0] if len(rest) == 4 and rest[0] not in (1, -1) else None  # as results have
     return [one]
 
 
@@ -133,9 +137,15 @@ def mot_lines(video: Video, categories: dict[int, str]) -> Iterator[str]:
 
 
 def mots_lines(video: Video, categories: dict[int, str]) -> Iterator[str]:
-    """Frames count from 0. Masks may not overlap, so the higher score keeps a shared pixel."""
+    """Frames count as `_video` expects. Where masks overlap, the higher score keeps a pixel."""
     ids: dict[object, int] = {}
-    for frame, image in enumerate(video.frames):
+    kinds = (
+        class_in_mots(categories[one.category])
+        for image in video.frames
+        for one in image.annotations
+        if one.visible and not one.crowd and image.mask(one.visible)
+    )
+    for frame, image in enumerate(video.frames, 0 if 1 in kinds else 1):
         taken = Mask.empty(image.size or (0, 0))
         for one in sorted(image.annotations, key=lambda one: (one.crowd, -(one.score or 0))):
             kind = class_in_mots(categories[one.category])

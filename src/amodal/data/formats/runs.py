@@ -56,6 +56,6 @@ def _read_line(line: bytes, image: Image, index: int, labels: dict[str, int]) ->
                 amodal_box=read_box(entry.get("box")),
                 score=float(entry["score"]),
                 track=read_id(entry["id"]),
-                occlusion=entry.get("occlusion"),
+                occlusion=1 if is_hidden else entry.get("occlusion"),
             )
         )

@@ -68,7 +68,7 @@ def read_track(
     """A true or predicted track, as an annotation for each frame in which it appears."""
     if (video := videos.get(entry["video_id"])) is None:
         raise ValueError(f"names unknown video {entry['video_id']!r}")
-    if categories is not None and entry["category_id"] not in categories:
+    if categories is not None and int(entry["category_id"]) not in categories:
         raise ValueError(f"names unknown class {entry['category_id']!r}")
     lists = {field: entry[key] for key, field in LISTS.items() if entry.get(key)}
     for values in lists.values():
