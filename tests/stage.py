@@ -57,7 +57,7 @@ def follow(scene, live=True, rate=RATE):
     tracker, frames, truths = Tracker(), [], []
     hindsight = Hindsight(tracker)
     for n, (rgb, instances, wholes) in enumerate(scene):
-        time = n / rate
+        time = np.float64(n / rate)
         frames += (
             [tracker.update(rgb, instances, time)]
             if live

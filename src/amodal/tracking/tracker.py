@@ -118,7 +118,8 @@ class Tracker:
                 track.confirmed |= track.confidence >= self.min_score
                 track.behind_scenery = is_behind_scenery(track.now, others)
             elif not track.confirmed or has_left(track):
-                absent += [track] * (track.absence < BRIEF_MEMORY)
+                if track.absence < BRIEF_MEMORY:
+                    absent.append(track)
             elif track.absence < MEMORY:
                 covered = is_covered(track, others)
                 absent.append(track)
