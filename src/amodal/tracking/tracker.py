@@ -48,6 +48,7 @@ class Tracker:
     def __init__(self, min_score: float = 0.5) -> None:
         self.min_score = min_score
         self.reporter = Reporter()
+        self._tracks: list[Track] = []
         self.reset()
 
     def reset(self) -> None:
@@ -90,7 +91,7 @@ class Tracker:
         return Moment(self._index, time, {track: track.now for track in self._tracks}, rejoined)
 
     def _start_shot(self) -> None:
-        self._tracks: list[Track] = []
+        self._tracks = []
         self._motion = Motion()
 
     def _predict(self, rgb: Picture, time: float) -> None:
