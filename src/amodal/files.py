@@ -21,6 +21,16 @@ def read_json(path: Path) -> Any:
         raise InputError(f"{path}: cannot be read as JSON: {reason(error)}") from error
 
 
+def read_versioned(path: Path, format: int, kind: str) -> dict[str, Any]:
+    """The JSON file that makes its folder a `kind`, such as a run, in a known format."""
+    if not path.is_file():
+        raise InputError(f"{path.parent}: not a {kind}: it has no {path.name}")
+    document = read_json(path)
+    if not isinstance(document, dict) or document.get("format") != format:
+        raise InputError(f"{path}: not format {format}; a newer amodal may open it")
+    return document
+
+
 def read_json_parts(path: Path) -> list[Raw] | dict[str, Raw]:
     """The outermost list or object, with its members checked but still undecoded."""
     try:
@@ -49,6 +59,7 @@ def replacing(path: Path) -> Iterator[Path]:
     """Give a path to write to, which takes the place of `path` if the block ends normally."""
     if path.is_dir():
         raise InputError(f"{path}: is a folder, where a file is to be written")
+    path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".partial-{os.getpid()}-{path.name}")
     try:
         yield partial

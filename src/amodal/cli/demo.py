@@ -20,6 +20,5 @@ def demo(
 
     clip = output / "amodal-demo.mp4"
     terminal.say(f"Making {clip}")
-    output.mkdir(parents=True, exist_ok=True)
     make_clip(clip, load(model, device=device, runtime=runtime))
     track([str(clip)], output, model, device=device, runtime=runtime, overwrite=True)

@@ -51,7 +51,6 @@ def evaluate(
     for note in report["notes"]:
         terminal.warn(note)
     if json:
-        json.parent.mkdir(parents=True, exist_ok=True)
         write_json(json, report)
 
 

@@ -41,6 +41,10 @@ class Image:
     size: Size | None = None
     annotations: list[Annotation] = field(default_factory=list)
 
+    def objects(self) -> list[Annotation]:
+        """The annotations of single objects that have a visible mask."""
+        return [one for one in self.annotations if one.visible and not one.crowd]
+
     def rle(self, code: Code) -> rle.Rle:
         return {"size": list(self.size or ()), "counts": code}
 
@@ -69,6 +73,10 @@ class Dataset:
 
     def annotations(self) -> Iterator[Annotation]:
         return (annotation for image in self.images for annotation in image.annotations)
+
+    def ids_by_name(self) -> dict[str, int]:
+        """Class ids, by names without case or surrounding space."""
+        return {name.strip().casefold(): id for id, name in self.categories.items()}
 
     def require_pictures(self) -> None:
         for image in self.images:

@@ -67,7 +67,7 @@ def fit_runs(found: Dataset, truth: Dataset, any_class: bool = False) -> Results
     for one_clip in clips:
         name = re.sub(r"(?i)\.(mp4|mov|avi|mkv|webm)$", "", PurePosixPath(one_clip.name).name)
         by_name.setdefault(name, []).append(one_clip)
-    ids = {name.strip().casefold(): id for id, name in truth.categories.items()}
+    ids = truth.ids_by_name()
     category_of = {id: ids.get(label.casefold()) for id, label in found.categories.items()}
     if any_class:
         category_of = dict.fromkeys(category_of, 0)

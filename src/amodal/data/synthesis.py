@@ -80,12 +80,7 @@ class _Stock:
 
     def __init__(self, dataset: Dataset) -> None:
         self.dataset = dataset
-        self.objects = [
-            (image, one)
-            for image in dataset.images
-            for one in image.annotations
-            if one.visible and not one.crowd
-        ]
+        self.objects = [(image, one) for image in dataset.images for one in image.objects()]
         if not self.objects:
             raise InputError(f"{dataset.path}: has no masks to cut out")
 

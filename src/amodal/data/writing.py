@@ -88,7 +88,6 @@ def write_dataset(
             lost.append(f"the classes {', '.join(others)}")
         files = _text_files(dataset.videos, output, overwrite)
         for path, video in files.items():
-            path.parent.mkdir(parents=True, exist_ok=True)
             with replacing(path) as new, new.open("w", encoding="utf-8", newline="\n") as file:
                 file.writelines(target.to_lines(video, dataset.categories))
     return lost
@@ -123,7 +122,6 @@ def _facts(dataset: Dataset) -> set[str]:
 
 def _write_json(output: Path, document: object, overwrite: bool) -> None:
     _check_free(output, overwrite)
-    output.parent.mkdir(parents=True, exist_ok=True)
     write_json(output, document, indent=None)
 
 

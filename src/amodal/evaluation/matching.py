@@ -8,13 +8,6 @@ from amodal.evaluation.tables import Column
 MISS, HIT, EXCUSED = 0, 1, 2  # what a result matched: nothing, wanted truth, or ignored truth
 
 
-def ranks(groups: Column, order: Column) -> Column:
-    """Each row's place in its group, given an `order` that is sorted by group."""
-    rank = np.empty(len(groups), np.int64)
-    rank[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
-    return rank
-
-
 def match(
     pairs: Pairs, rank: Column, thresholds: Column, ignored: Column, crowd: Column
 ) -> tuple[Column, Column]:

@@ -30,6 +30,13 @@ def grouped(keys: Column, wanted: Column) -> Iterator[Column]:
     return (order[start:end] for start, end in zip(starts, ends, strict=True))
 
 
+def ranks(groups: Column, order: Column) -> Column:
+    """Each row's place in its group, given an `order` that is sorted by group."""
+    rank = np.empty(len(groups), np.int64)
+    rank[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
+    return rank
+
+
 def iou_matrix(
     results: Table, truths: Table, ours: Column, theirs: Column, layout: Layout
 ) -> Column:
@@ -91,9 +98,7 @@ def _tracks(table: Table, layout: Layout) -> tuple[Table, Column]:
 
     # Its occlusion is the mean over the more occluded half of its frames.
     rated = np.bincount(index, ~np.isnan(table.occlusion), len(tracks))
-    order = np.lexsort((-table.occlusion, index))
-    rank = np.empty(len(table), int)
-    rank[order] = np.arange(len(table)) - np.searchsorted(index[order], index[order])
+    rank = ranks(index, np.lexsort((-table.occlusion, index)))
     # Summing in another order must not move a score that is the same in every frame.
     first = tracks.score[index]
     return replace(

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from amodal.evaluation.matching import HIT, MISS, match, ranks
-from amodal.evaluation.overlaps import Pairs, grouped, groups
+from amodal.evaluation.matching import HIT, MISS, match
+from amodal.evaluation.overlaps import Pairs, grouped, groups, ranks
 from amodal.evaluation.protocols import MAX_RESULTS, OCCLUSIONS, RECALLS, SIZES, THRESHOLDS
 from amodal.evaluation.tables import Column, Table
 

@@ -16,13 +16,12 @@ OCCLUSIONS = {"partial": (0, 0.25), "heavy": (0.25, 0.75), "hidden": (math.nexta
 
 @dataclass(frozen=True)
 class Protocol:
-    name: str
     max_occlusion: float = math.inf  # truth above this is deleted, so finding it is an error
     credits_hidden: bool = True  # a result with an empty visible mask is no visible false alarm
     shares_boxes: bool = False  # a result without a visible box is sized by its whole one
 
 
 PROTOCOLS = {
-    "strict": Protocol("strict"),
-    "sailvos": Protocol("sailvos", max_occlusion=0.75, credits_hidden=False, shares_boxes=True),
+    "strict": Protocol(),
+    "sailvos": Protocol(max_occlusion=0.75, credits_hidden=False, shares_boxes=True),
 }

@@ -10,19 +10,14 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from amodal.errors import InputError, reason
-from amodal.files import read_json, replacing, write_json
+from amodal.files import read_versioned, replacing, write_json
 
 FORMAT = 1
 FILES = CARD, WEIGHTS = "model.json", "weights.safetensors"
 
 
 def read_card(folder: Path) -> dict[str, Any]:
-    if not (folder / CARD).is_file():
-        raise InputError(f"{folder}: not a model folder: it has no {CARD}")
-    card = read_json(folder / CARD)
-    if not isinstance(card, dict) or card.get("format") != FORMAT:
-        raise InputError(f"{folder / CARD}: not format {FORMAT}; a newer amodal may open it")
-    return card
+    return read_versioned(folder / CARD, FORMAT, "model folder")
 
 
 def write_folder(folder: Path, card: Mapping[str, Any], module: nn.Module) -> None:

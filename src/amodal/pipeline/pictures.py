@@ -41,7 +41,7 @@ def list_input(source: str | os.PathLike[str], pictures: Path | None = None) -> 
 
 def category_ids(dataset: Dataset, known: Mapping[str, int]) -> Mapping[str, int]:
     """The data's id for each class that the model knows, or else the model's own ids."""
-    theirs = {name.strip().casefold(): id for id, name in dataset.categories.items()}
+    theirs = dataset.ids_by_name()
     ids = {name: theirs[name.casefold()] for name in known if name.casefold() in theirs}
     if theirs and not ids:
         raise InputError(f"{dataset.path}: the model knows none of its classes")
@@ -74,7 +74,6 @@ def write_results(
             return error
         return [json.dumps(result | note) for result in coco.results(image, found, ids)]
 
-    output.parent.mkdir(parents=True, exist_ok=True)
     with (
         replacing(output) as partial,
         partial.open("w", encoding="utf-8") as file,

@@ -44,7 +44,6 @@ def record_run(
         return Outcome(finished, skipped=True)
 
     # At no moment may a record that says "complete" stand beside other files than its own.
-    folder.mkdir(parents=True, exist_ok=True)
     write_json(folder / runs.RECORD, record)
     for stale in (folder / runs.OVERLAY, *folder.glob(f".partial-*-{runs.OVERLAY}")):
         stale.unlink(missing_ok=True)

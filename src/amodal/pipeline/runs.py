@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from amodal.errors import InputError
-from amodal.files import read_json
+from amodal.files import read_versioned
 
 Record = dict[str, Any]
 FORMAT = 1
@@ -20,12 +20,7 @@ def run_name(source: Path) -> str:
 
 
 def read_record(folder: Path) -> Record:
-    if not (folder / RECORD).is_file():
-        raise InputError(f"{folder}: not a run: it has no {RECORD}")
-    record = read_json(folder / RECORD)
-    if not isinstance(record, dict) or record.get("format") != FORMAT:
-        raise InputError(f"{folder / RECORD}: not format {FORMAT}; a newer amodal may open it")
-    return record
+    return read_versioned(folder / RECORD, FORMAT, "run")
 
 
 def finished_record(folder: Path, planned: Record) -> Record | None:

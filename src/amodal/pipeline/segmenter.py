@@ -10,6 +10,8 @@ from amodal.models.base import Model, Selection
 from amodal.runtime import Runtime
 from amodal.structures import Instances, Picture
 
+MAX_OVERLAP = 0.8  # the box IoU above which a detection repeats a stronger one
+
 
 class Segmenter:
     """Call it with an H x W x 3 uint8 RGB picture, from `workers` threads at once."""
@@ -38,7 +40,9 @@ def load(
     """Load a model by name or folder. By default it gives one detection per likely object."""
     chosen, built = Runtime.choose(runtime, device), models.build(model, weights)
     threshold = built.candidate_score if min_score is None else check_score(min_score)
-    return Segmenter(built, chosen, Selection(threshold, check_classes(classes, built), 0.8))
+    return Segmenter(
+        built, chosen, Selection(threshold, check_classes(classes, built), MAX_OVERLAP)
+    )
 
 
 def load_for_scoring(

@@ -16,7 +16,7 @@ from amodal.media.opening import open_source
 from amodal.media.source import Source
 from amodal.models.base import Selection
 from amodal.pipeline.keyframes import Keyframe, Skipped, keyframes
-from amodal.pipeline.segmenter import Segmenter, check_classes, check_score
+from amodal.pipeline.segmenter import MAX_OVERLAP, Segmenter, check_classes, check_score
 from amodal.pipeline.stopwatch import Stopwatch
 from amodal.pipeline.threads import ordered_map
 from amodal.runtime import Runtime
@@ -51,7 +51,7 @@ class Pipeline:
         chosen, built = Runtime.choose(runtime, device), models.build(model, weights)
         threshold = built.viewing_score if min_score is None else check_score(min_score)
         # Every class is segmented: the unwanted ones still hide the wanted.
-        wanted = Selection(min(built.candidate_score, threshold), max_overlap=0.8)
+        wanted = Selection(min(built.candidate_score, threshold), max_overlap=MAX_OVERLAP)
         segmenter = Segmenter(built, chosen, wanted, chosen.workers)
         return cls(segmenter, threshold, check_classes(classes, built), live, every_frame)
 

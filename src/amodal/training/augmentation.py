@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from amodal.data.dataset import Annotation, Dataset, Image
+from amodal.data.dataset import Dataset, Image
 from amodal.data.scene import Cutout, Scene, SceneObject
 from amodal.errors import InputError
 from amodal.media.pictures import resized
@@ -24,7 +24,7 @@ class Views:
 
     def __init__(self, dataset: Dataset, seed: int = 0) -> None:
         self.dataset = dataset
-        self.images = [image for image in dataset.images if _usable(image)]
+        self.images = [image for image in dataset.images if image.objects()]
         if not self.images:
             raise InputError(f"{dataset.path}: has no masks to train on")
         dataset.require_pictures()
@@ -79,7 +79,7 @@ class Views:
     def _load(self, image: Image) -> Scene:
         """A picture and its masks, no larger than a canvas needs."""
         scene = Scene(self.dataset.picture(image))
-        for id, one in enumerate(_usable(image)):
+        for id, one in enumerate(image.objects()):
             visible = image.mask(one.visible or "")
             whole = image.mask(one.amodal) | visible if one.amodal else visible
             scene.objects.append(SceneObject(id, whole, visible, exact=bool(one.amodal)))
@@ -88,10 +88,6 @@ class Views:
             moved = [obj.moved(similarity(scale=scale), size) for obj in scene.objects]
             return Scene(resized(scene.picture, size), moved)
         return scene
-
-
-def _usable(image: Image) -> list[Annotation]:
-    return [one for one in image.annotations if one.visible and not one.crowd]
 
 
 def _view(scene: Scene, rng: Generator) -> Scene:

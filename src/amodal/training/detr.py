@@ -117,7 +117,6 @@ def _claim(folder: Path, plan: dict[str, object], resume: bool) -> None:
     elif any((folder / name).exists() for name in (*model_folder.FILES, EXAMPLES, CHECKPOINT, LOG)):
         raise InputError(f"{folder}: holds files that training would replace; use a new folder")
     else:
-        folder.mkdir(parents=True, exist_ok=True)
         write_json(folder / PLAN, plan)
 
 
@@ -129,7 +128,6 @@ def _fix_start(model: AmodalDetr, views: Views, path: Path) -> None:
     if model.random:
         pairs = range(min(len(views.images), 48))
         fit_projections(model, (views.pair(index)[1].picture for index in pairs))
-    path.parent.mkdir(exist_ok=True)
     model_folder.write_tensors(path, model.heads.state_dict())
 
 
