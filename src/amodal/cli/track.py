@@ -30,7 +30,10 @@ def track(
     min_score: Annotated[
         float | None, Option(help="The score at which a track starts; by default the model's.")
     ] = None,
-    tracker: Annotated[Literal["auto", "amodal"], Option(help="auto: amodal.")] = "auto",
+    tracker: Annotated[
+        Literal["auto", "amodal", "qd", "mt"],
+        Option(help="auto: the model's own if it has one, else amodal."),
+    ] = "auto",
     live: Annotated[bool, Option("--live", help="Use no later frames.")] = False,
     every_frame: Annotated[bool, Option("--every-frame", help="Segment even calm frames.")] = False,
     fps: Annotated[float, Option(help="The frame rate of a folder of frames.")] = 25.0,
@@ -55,6 +58,7 @@ def track(
             min_score=min_score,
             live=live,
             every_frame=every_frame,
+            tracker=tracker,
         )
 
     statuses = set()

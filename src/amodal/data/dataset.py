@@ -32,6 +32,7 @@ class Annotation(Struct, gc=False):
     amodal_area: float | None = None
     occlusion: float | None = None
     depth: int | None = None  # 0 is the nearest
+    box_score: float | None = None  # where a model ranks its boxes otherwise than its masks
 
 
 @dataclass(eq=False)

@@ -1,13 +1,17 @@
 """`tracks.jsonl`: one line for each frame."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+from msgspec import convert
 
 from amodal.data import rle
 from amodal.errors import DamagedInputError, reason
-from amodal.structures import Frame, TrackedObject
+from amodal.structures import Box, Frame, TrackedObject
+
+Result = TypeVar("Result")
 
 
 def to_line(frame: Frame) -> str:
@@ -33,28 +37,33 @@ def read_tracks(path: Path) -> Iterator[Frame]:
 
 
 def _to_json(obj: TrackedObject) -> dict[str, Any]:
-    amodal = rle.encode(obj.amodal)
+    amodal = _maybe(rle.encode, obj.amodal)
     return {
         "id": obj.id,
         "label": obj.label,
         "score": round(obj.score, 4),
         "state": obj.state,
-        "occlusion": round(obj.occlusion, 4),
-        "occluded_by": list(obj.occluded_by),
-        "box": [round(value, 1) for value in obj.box],
+        "occlusion": obj.occlusion and round(obj.occlusion, 4),
+        "occluded_by": obj.occluded_by,
+        "box": obj.box and [round(value, 1) for value in obj.box],
         "amodal": amodal,
-        "visible": amodal if obj.visible is obj.amodal else rle.encode(obj.visible),
+        "visible": amodal if obj.visible is obj.amodal else _maybe(rle.encode, obj.visible),
     }
 
 
 def _from_json(record: dict[str, Any]) -> TrackedObject:
-    x, y, width, height = map(float, record["box"])
+    if record["amodal"] is None and record["visible"] is None:
+        raise ValueError("an object has no mask")
     return TrackedObject(
         id=int(record["id"]),
         label=str(record["label"]),
         score=float(record["score"]),
-        box=(x, y, width, height),
-        amodal=rle.decode(record["amodal"]),
-        visible=rle.decode(record["visible"]),
-        occluded_by=tuple(map(int, record["occluded_by"])),
+        box=convert(record["box"], Box | None),
+        amodal=_maybe(rle.decode, record["amodal"]),
+        visible=_maybe(rle.decode, record["visible"]),
+        occluded_by=convert(record["occluded_by"], tuple[int, ...] | None),
     )
+
+
+def _maybe(function: Callable[[Any], Result], value: object) -> Result | None:
+    return None if value is None else function(value)

@@ -1,11 +1,12 @@
 """From a truth and results to every figure."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from amodal.data.dataset import Dataset
 from amodal.data.reading import read_dataset
 from amodal.data.results import Results, read_results
 from amodal.errors import InputError
@@ -43,6 +44,18 @@ def evaluate(
     read = read_results(results, dataset, class_agnostic)
     if masks == "amodal":
         _take_as_amodal(read)
+    return score(dataset, read, protocol, class_agnostic=class_agnostic, hota=hota)
+
+
+def score(
+    dataset: Dataset,
+    read: Results,
+    protocol: str = "strict",
+    *,
+    class_agnostic: bool = False,
+    hota: bool = False,
+) -> dict[str, Any]:
+    """`evaluate`, for what is already in memory."""
     layout = Layout(dataset)
     true = Columns({image: image.annotations for image in dataset.images}, layout)
     job = _Job(Columns(read.by_image, layout), true, layout, PROTOCOLS[protocol], hota)
@@ -137,10 +150,11 @@ class _Job:
             wanted &= ~true.is_hidden
             if protocol.credits_hidden and true.has["amodal"].any():
                 offered &= ~found.is_hidden
-        return (
-            found.table(our_shape, our_extent, our_area, offered),
-            true.table(their_shape, their_extent, their_area, wanted),
-        )
+        results = found.table(our_shape, our_extent, our_area, offered)
+        if kind == "box":
+            scores = first_known(found.numbers("box_score")[results.row], results.score)
+            results = replace(results, score=scores)
+        return results, true.table(their_shape, their_extent, their_area, wanted)
 
 
 def _shapes(columns: Columns, kind: str, as_boxes: bool) -> tuple[Column, Column]:

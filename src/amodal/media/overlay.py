@@ -23,12 +23,13 @@ def colour_of(id: int) -> Colour:
 def draw(rgb: Picture, objects: Sequence[TrackedObject]) -> Picture:
     canvas = rgb.copy()
     pen = max(round(min(rgb.shape[:2]) / 480), 1)
-    objects = sorted(objects, key=lambda obj: -obj.amodal.area)
-    for obj in objects:
-        _tint(canvas, obj.visible, obj.visible.crop, colour_of(obj.id), 0.45)
-        cv2.polylines(canvas, _outline(obj.visible), True, colour_of(obj.id), pen, cv2.LINE_AA)
-    for obj in objects:
-        if hidden := obj.amodal - obj.visible:
+    objects = sorted((obj for obj in objects if obj.mask), key=lambda obj: -obj.mask.area)
+    filled = [obj.mask if obj.visible is None else obj.visible for obj in objects]
+    for obj, shown in zip(objects, filled, strict=True):
+        _tint(canvas, shown, shown.crop, colour_of(obj.id), 0.45)
+        cv2.polylines(canvas, _outline(shown), True, colour_of(obj.id), pen, cv2.LINE_AA)
+    for obj, shown in zip(objects, filled, strict=True):
+        if hidden := obj.mask - shown:
             _tint(canvas, hidden, hidden.crop & _stripes(hidden, pen), colour_of(obj.id), 0.8)
             outline = _outline(hidden)
             cv2.polylines(canvas, outline, True, colour_of(obj.id), pen, cv2.LINE_AA)
@@ -72,8 +73,8 @@ def _label(canvas: Picture, obj: TrackedObject, pen: int) -> None:
     scale, colour = 0.42 * pen, colour_of(obj.id)
     (width, height), below = cv2.getTextSize(text, FONT, scale, pen)
     width, height = width + 4 * pen, height + below + pen
-    x = obj.amodal.x + (obj.amodal.box[2] - width) // 2
-    x, y = max(min(x, canvas.shape[1] - width), 0), max(obj.amodal.y - height, 0)
+    x = obj.mask.x + (obj.mask.box[2] - width) // 2
+    x, y = max(min(x, canvas.shape[1] - width), 0), max(obj.mask.y - height, 0)
     paper, ink = (BLACK, WHITE) if obj.state == "hidden" else (colour, BLACK)
     if np.dot(paper, (0.3, 0.6, 0.1)) < 110:
         ink = WHITE

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from torch import Tensor, nn
 
@@ -28,6 +29,9 @@ class Model(ABC):
     candidate_score: float  # detections below this are of no use to a tracker
     viewing_score: float  # detections below this start no track
     random = False  # whether the weights are untrained
+    tracker = "amodal"  # the one that it is published with
+    temperature: float | None = None  # that its embeddings were trained at, if it has any
+    stateful = False  # whether `follow` makes use of earlier frames
 
     @abstractmethod
     def stages(self) -> dict[str, nn.Module]:
@@ -36,3 +40,9 @@ class Model(ABC):
     @abstractmethod
     def predict(self, rgb: Picture, run: Mapping[str, Stage], wanted: Selection) -> Instances:
         """Segment one picture with the compiled stages. Several threads may call this at once."""
+
+    def follow(
+        self, rgb: Picture, run: Mapping[str, Stage], wanted: Selection, memory: Any
+    ) -> tuple[Instances, Any]:
+        """Segment a video's next frame, given the last call's memory, or `None` after a cut."""
+        return self.predict(rgb, run, wanted), None

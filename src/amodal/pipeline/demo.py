@@ -35,7 +35,7 @@ def make_clip(path: Path, segment: Callable[[Picture], Instances]) -> None:
 
 def _cut_out(picture: Picture, label: str, segment: Callable[[Picture], Instances]) -> Cutout:
     found = segment(picture)
-    masks = [mask for mask, name in zip(found.visible, found.labels, strict=True) if name == label]
+    masks = [mask for mask, name in zip(found.masks, found.labels, strict=True) if name == label]
     if not any(masks):
         raise InputError(f"the demo needs a model that finds the {label} in its photograph")
     mask = max(masks, key=lambda mask: mask.area)

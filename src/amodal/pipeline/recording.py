@@ -82,7 +82,7 @@ def _saved(
 def _plan(pipeline: Pipeline, source: Source) -> runs.Record:
     segmenter = pipeline.segmenter
     settings = {
-        "tracker": "amodal",
+        "tracker": pipeline.tracker,
         "live": pipeline.live,
         "every_frame": pipeline.every_frame or pipeline.live,
         "classes": pipeline.classes,

@@ -29,7 +29,7 @@ def drawn(
         def draw(frame: Frame) -> Frame:
             with watch("overlay"):
                 still = next((s for s in stills if s.number == frame.index), None)
-                if still is None or any(o.amodal.size != source.size for o in frame.objects):
+                if still is None or any(o.mask.size != source.size for o in frame.objects):
                     raise InputError(f"{source.path}: does not fit frame {frame.index} of its run")
                 write(overlay.draw(still.rgb, frame.objects), still.time)
             return frame

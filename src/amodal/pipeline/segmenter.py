@@ -1,10 +1,11 @@
 """A model on a runtime: a function from a picture to instances."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from amodal import models
 from amodal.errors import InputError
+from amodal.media.cuts import CutDetector
 from amodal.media.pictures import check_picture
 from amodal.models.base import Model, Selection
 from amodal.runtime import Runtime
@@ -17,15 +18,31 @@ class Segmenter:
     """Call it with an H x W x 3 uint8 RGB picture, from `workers` threads at once."""
 
     def __init__(self, model: Model, runtime: Runtime, wanted: Selection, workers: int = 1) -> None:
-        self.model, self.runtime, self.wanted, self.workers = model, runtime, wanted, workers
+        self.model, self.runtime, self.wanted = model, runtime, wanted
+        self.workers = 1 if model.stateful else workers
         self.weights_hash = model.weights_hash
         self.stages = {
-            name: runtime.compile(module, self.weights_hash, workers)
+            name: runtime.compile(module, f"{self.weights_hash} {name}", self.workers)
             for name, module in model.stages().items()
         }
 
     def __call__(self, rgb: Picture) -> Instances:
         return self.model.predict(check_picture(rgb), self.stages, self.wanted)
+
+    def for_video(self) -> Callable[[Picture], Instances]:
+        """A function of one video's frames, in order. Some models reuse earlier frames' work."""
+        if not self.model.stateful:
+            return self
+        cuts, memory = CutDetector(), None
+
+        def follow(rgb: Picture) -> Instances:
+            nonlocal memory
+            rgb = check_picture(rgb)
+            memory = None if cuts.is_cut(rgb) else memory
+            instances, memory = self.model.follow(rgb, self.stages, self.wanted, memory)
+            return instances
+
+        return follow
 
 
 def load(

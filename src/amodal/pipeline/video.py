@@ -10,11 +10,11 @@ from itertools import takewhile
 from pathlib import Path
 
 from amodal import models
-from amodal.errors import DamagedInputError
+from amodal.errors import DamagedInputError, InputError
 from amodal.media.frames import DEFAULT_RATE
 from amodal.media.opening import open_source
 from amodal.media.source import Source
-from amodal.models.base import Selection
+from amodal.models.base import Model, Selection
 from amodal.pipeline.keyframes import Keyframe, Skipped, keyframes
 from amodal.pipeline.segmenter import MAX_OVERLAP, Segmenter, check_classes, check_score
 from amodal.pipeline.stopwatch import Stopwatch
@@ -23,6 +23,7 @@ from amodal.runtime import Runtime
 from amodal.structures import Frame, Instances
 from amodal.tracking import Hindsight, Tracker
 from amodal.tracking.inbetween import between
+from amodal.tracking.published import EmbeddingTracker, MaskTrackTracker, QuasiDenseTracker
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Pipeline:
     classes: list[str] | None
     live: bool
     every_frame: bool
+    tracker: str = "amodal"
 
     @classmethod
     def load(
@@ -47,13 +49,18 @@ class Pipeline:
         min_score: float | None = None,
         live: bool = False,
         every_frame: bool = False,
+        tracker: str = "auto",
     ) -> "Pipeline":
         chosen, built = Runtime.choose(runtime, device), models.build(model, weights)
         threshold = built.viewing_score if min_score is None else check_score(min_score)
+        tracker = _check_tracker(tracker, built)
         # Every class is segmented: the unwanted ones still hide the wanted.
         wanted = Selection(min(built.candidate_score, threshold), max_overlap=MAX_OVERLAP)
+        if tracker != "amodal":  # the published trackers see every frame and every duplicate
+            every_frame = True
+            wanted = Selection(threshold if tracker == "mt" else wanted.min_score)
         segmenter = Segmenter(built, chosen, wanted, chosen.workers)
-        return cls(segmenter, threshold, check_classes(classes, built), live, every_frame)
+        return cls(segmenter, threshold, check_classes(classes, built), live, every_frame, tracker)
 
     def frames(
         self, source: Source, watch: Stopwatch | None = None, stop: threading.Event | None = None
@@ -78,13 +85,13 @@ class Pipeline:
         self, keys: Iterable[Keyframe], watch: Stopwatch
     ) -> Generator[tuple[Frame, Skipped], None, None]:
         """Each keyframe's objects, and the frames that were skipped before it."""
-        tracker = Tracker(self.min_score)
-        hindsight = Hindsight(tracker)
+        tracker, segmenter = self._new_tracker(), self.segmenter.for_video()
+        hindsight = Hindsight(tracker) if isinstance(tracker, Tracker) and not self.live else None
         waiting: deque[tuple[int, Skipped]] = deque()
 
         def segment(key: Keyframe) -> tuple[Keyframe, Instances]:
             with watch("segment"):
-                return key, self.segmenter(key.still.rgb)
+                return key, segmenter(key.still.rgb)
 
         def numbered(frame: Frame) -> tuple[Frame, Skipped]:
             number, skipped = waiting.popleft()
@@ -96,16 +103,31 @@ class Pipeline:
                 for ((number, time, rgb), skipped), instances in segmented:
                     waiting.append((number, skipped))
                     with watch("track"):
-                        if self.live:
-                            settled = [tracker.update(rgb, instances, time)]
-                        else:
+                        if hindsight:
                             settled = hindsight.update(rgb, instances, time)
+                        else:
+                            settled = [tracker.update(rgb, instances, time)]
                     yield from map(numbered, settled)
         except DamagedInputError as error:
             damage = error
-        yield from map(numbered, watch.each("track", hindsight.finish()))
+        if hindsight:
+            yield from map(numbered, watch.each("track", hindsight.finish()))
         if damage:
             raise damage
+
+    def _new_tracker(self) -> Tracker | EmbeddingTracker:
+        if self.tracker == "amodal":
+            return Tracker(self.min_score)
+        kind = QuasiDenseTracker if self.tracker == "qd" else MaskTrackTracker
+        return kind(self.min_score, self.segmenter.model.temperature or 1.0)
+
+
+def _check_tracker(name: str, model: Model) -> str:
+    if name not in ("auto", "amodal", "qd", "mt"):
+        raise InputError(f"tracker {name}: choose auto, amodal, qd or mt")
+    if name in ("qd", "mt") and model.temperature is None:
+        raise InputError(f"tracker {name}: needs embeddings, and {model.name} has none")
+    return model.tracker if name == "auto" else name
 
 
 def track(
@@ -120,6 +142,7 @@ def track(
     live: bool = False,
     every_frame: bool = False,
     fps: float = DEFAULT_RATE,
+    tracker: str = "auto",
 ) -> Generator[Frame, None, None]:
     """Track every object in a video, a picture or a folder of frames, lazily.
 
@@ -138,5 +161,6 @@ def track(
         min_score=min_score,
         live=live,
         every_frame=every_frame,
+        tracker=tracker,
     )
     return pipeline.frames(opened)

@@ -39,12 +39,15 @@ class Runtime:
             self.name, 1
         )
 
-    def compile(self, module: nn.Module, weights_hash: str, workers: int = 1) -> Stage:
-        """`module` as a function that `workers` threads may call at once."""
+    def compile(self, module: nn.Module, key: str, workers: int = 1) -> Stage:
+        """`module` as a function that `workers` threads may call at once.
+
+        `key` names the stage and its weights, for a compiled form that is kept on disk.
+        """
         if self.name == "openvino":
             from amodal.runtime.openvino import OpenVinoStage
 
-            return OpenVinoStage(module, weights_hash, workers)
+            return OpenVinoStage(module, key, workers)
         if self.name == "cuda-graph":
             from amodal.runtime.cuda_graph import CudaGraphStage
 

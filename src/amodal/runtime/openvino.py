@@ -38,9 +38,9 @@ class OpenVinoStage:
     """A module compiled for the sizes of its first inputs, which is fastest, and for any size
     once it meets a second."""
 
-    def __init__(self, module: nn.Module, weights_hash: str, workers: int = 1) -> None:
+    def __init__(self, module: nn.Module, key: str, workers: int = 1) -> None:
         self.module = module.eval()
-        self.path = cache_folder() / f"{_cache_key(module, weights_hash)}.xml"
+        self.path = cache_folder() / f"{_cache_key(module, key)}.xml"
         self.settings = {"NUM_STREAMS": workers, "ENABLE_CPU_PINNING": False}
         self.compiled: Any = None
         self.shapes: list[torch.Size] | None = None  # those it is fixed to
@@ -96,9 +96,9 @@ def _prune(folder: Path) -> None:
                 mark.with_suffix(suffix).unlink()
 
 
-def _cache_key(module: nn.Module, weights_hash: str) -> str:
+def _cache_key(module: nn.Module, key: str) -> str:
     """Changes with the weights, the code that defines the module, and OpenVINO's version."""
-    digest = hashlib.sha256(f"{weights_hash} {ov.__version__} {module!r}".encode())
+    digest = hashlib.sha256(f"{key} {ov.__version__} {module!r}".encode())
     kinds = {type(part) for part in module.modules()}
     folders = {
         Path(inspect.getfile(k)).parent for k in kinds if not k.__module__.startswith("torch")

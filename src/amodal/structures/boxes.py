@@ -21,6 +21,10 @@ def from_centres(boxes: Floats) -> Floats:
     return np.concatenate([boxes[..., :2] - boxes[..., 2:] / 2, boxes[..., 2:]], -1)
 
 
+def from_corners(boxes: Floats) -> Floats:
+    return np.concatenate([boxes[..., :2], boxes[..., 2:] - boxes[..., :2]], -1)
+
+
 def clip_boxes(boxes: Floats, width: float, height: float) -> Floats:
     low, high = (p.clip(0, (width, height)) for p in (boxes[:, :2], boxes[:, :2] + boxes[:, 2:]))
     return np.hstack([low, high - low])

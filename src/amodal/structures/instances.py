@@ -14,14 +14,18 @@ from amodal.structures.types import Floats
 class Instances:
     """N objects. What the segmenter does not predict is `None`."""
 
-    visible: tuple[Mask, ...]
+    visible: tuple[Mask, ...] | None
     labels: tuple[str, ...]
     scores: Floats  # N
-    boxes: Floats  # N x 4: x, y, width and height of the visible part
+    boxes: Floats | None  # N x 4: x, y, width and height of the visible part
     amodal: tuple[Mask, ...] | None = None
-    embeddings: Floats | None = None  # N x D, of unit length
+    embeddings: Floats | None = None  # N x D
+    amodal_boxes: Floats | None = None  # N x 4, where the model regresses them
+    box_scores: Floats | None = None  # N, where boxes are ranked otherwise than masks
 
     def __post_init__(self) -> None:
+        if self.visible is None and self.amodal is None:
+            raise ValueError("Instances needs visible masks, amodal masks or both")
         counts = {name: len(value) for name, value in vars(self).items() if value is not None}
         if len(set(counts.values())) > 1:
             raise ValueError(f"Instances needs one of each per object, but has {counts}")
@@ -49,6 +53,11 @@ class Instances:
             None if amodal is None else _masks(amodal),
             vectors,
         )
+
+    @property
+    def masks(self) -> tuple[Mask, ...]:
+        """The visible masks, or the amodal ones of a model that predicts no others."""
+        return self.visible or self.amodal or ()
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -15,22 +15,25 @@ def between(before: Frame, after: Frame, index: int, time: float) -> Frame:
 
 
 def _object(a: TrackedObject, b: TrackedObject, share: float) -> TrackedObject:
-    move = _centroid(b.amodal) - _centroid(a.amodal)
+    move = _centroid(b.mask) - _centroid(a.mask)
     nearer = a if share <= 0.5 else b
 
     def morphed(first: Mask, second: Mask) -> Mask:
         return _morph(first.shifted(*share * move), second.shifted(*(share - 1) * move), share)
 
-    amodal = morphed(a.amodal, b.amodal) or nearer.amodal
-    if not (a.visible and b.visible):
+    amodal = morphed(a.mask, b.mask) or nearer.mask
+    if nearer.visible is None:
+        visible = None
+    elif not (a.visible and b.visible):
         visible = nearer.visible & amodal
     elif a.occlusion or b.occlusion:
         visible = morphed(a.visible, b.visible) & amodal or nearer.visible & amodal
     else:
         visible = amodal
+    assert a.box and b.box
     x, y, width, height = (p + share * (q - p) for p, q in zip(a.box, b.box, strict=True))
     score, in_front = a.score + share * (b.score - a.score), a.occluded_by or b.occluded_by
-    in_front = in_front if visible.area < amodal.area else ()
+    in_front = in_front if visible is None or visible.area < amodal.area else ()
     return TrackedObject(a.id, a.label, score, (x, y, width, height), amodal, visible, in_front)
 
 

@@ -31,7 +31,8 @@ class Reporter:
                 for other, mask in shown.items()
                 if hidden and mask.overlap(hidden) > 0.1 * min(hidden.area, mask.area)
             )
-            visible = shown.get(id, Mask.empty(belief.size))
+            is_whole = belief.sighting and belief.sighting.is_whole
+            visible = None if is_whole else shown.get(id, Mask.empty(belief.size))
             box, whole = _whole_box(belief), belief.whole
             objects.append(
                 TrackedObject(id, track.label, belief.score, box, whole, visible, (*in_front,))

@@ -17,13 +17,14 @@ class Sighting:
     label: str
     score: float
     look: Floats  # a unit vector
+    is_whole: bool = False  # whether `visible` stands in for a mask that the model lacks
 
 
 def sightings_of(rgb: Picture, instances: Instances) -> list[Sighting]:
     """The strongest first, without those that repeat stronger ones."""
     kept: list[Sighting] = []
     for index in np.argsort(-instances.scores, kind="stable"):
-        visible, label = instances.visible[index], instances.labels[index]
+        visible, label = instances.masks[index], instances.labels[index]
         whole = None if instances.amodal is None else instances.amodal[index]
         for mask in (visible, visible if whole is None else whole):
             if mask.size != rgb.shape[:2]:
@@ -31,11 +32,16 @@ def sightings_of(rgb: Picture, instances: Instances) -> list[Sighting]:
         if not visible or _is_repeat(visible, label, kept):
             continue
         embeddings = instances.embeddings
-        look = _colours(rgb, visible) if embeddings is None else embeddings[index]
+        look = _colours(rgb, visible) if embeddings is None else _unit(embeddings[index])
         guess = None if whole is None else whole - visible
         score = float(instances.scores[index])
-        kept.append(Sighting(visible, guess, instances.boxes[index], label, score, look))
+        box = np.array(visible.box, float) if instances.boxes is None else instances.boxes[index]
+        kept.append(Sighting(visible, guess, box, label, score, look, instances.visible is None))
     return kept
+
+
+def _unit(vector: Floats) -> Floats:
+    return vector / max(float(np.linalg.norm(vector)), 1e-12)
 
 
 def _is_repeat(mask: Mask, label: str, stronger: list[Sighting]) -> bool:

@@ -64,7 +64,8 @@ def train(
 
     count = min(math.ceil(steps * PAIRS_PER_STEP), MAX_PAIRS)
     paths = [folder / EXAMPLES / f"{index}.safetensors" for index in range(count)]
-    detect = runtime.compile(model.stages()["detect"], model.weights_hash, runtime.workers)
+    key = f"{model.weights_hash} detect"
+    detect = runtime.compile(model.stages()["detect"], key, runtime.workers)
 
     def prepare(index: int) -> int:
         if not paths[index].exists():

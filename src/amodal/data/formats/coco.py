@@ -21,7 +21,7 @@ from amodal.data.formats.fields import (
     read_size,
 )
 from amodal.data.measures import completed
-from amodal.structures import Instances, Mask
+from amodal.structures import Floats, Instances, Mask
 
 # Where each dialect keeps the mask, box and area: of the visible part, then of the whole.
 PLAIN = ("segmentation", "bbox", "area", "amodal_segmentation", "amodal_bbox", "amodal_area")
@@ -61,6 +61,7 @@ def read_shapes(entry: Json, keys: tuple[str, ...], image: Image, category: int)
         read_box(get(keys[4])),
         get("score"),
         get("instance_id", get("track_id", get("obj_id"))),
+        box_score=get("bbox_score"),
     )
 
 
@@ -192,14 +193,22 @@ def results(image: Image, found: Instances, categories: Mapping[str, int]) -> It
     for index, label in enumerate(found.labels):
         if label not in categories:
             continue
-        amodal = None if found.amodal is None else found.amodal[index]
+        visible, amodal = (None if m is None else m[index] for m in (found.visible, found.amodal))
+        ranks = {"score": found.scores, "bbox_score": found.box_scores}
         yield {
             "image_id": image.id,
             "file_name": image.name,
             "category_id": categories[label],
-            "score": round(float(found.scores[index]), 5),
-            "bbox": [round(float(value), 2) for value in found.boxes[index]],
-            "segmentation": rle.encode(found.visible[index]),
-            "amodal_bbox": None if amodal is None else list(amodal.box),
+            **{key: round(float(x[index]), 5) for key, x in ranks.items() if x is not None},
+            "bbox": _box(found.boxes, index, visible),
+            "segmentation": None if visible is None else rle.encode(visible),
+            "amodal_bbox": _box(found.amodal_boxes, index, amodal),
             "amodal_segmentation": None if amodal is None else rle.encode(amodal),
         }
+
+
+def _box(boxes: Floats | None, index: int, mask: Mask | None) -> list[float] | None:
+    """The box that the model regressed, or else the one around its mask."""
+    if boxes is not None:
+        return [round(float(value), 2) for value in boxes[index]]
+    return None if mask is None else list(mask.box)

@@ -60,6 +60,7 @@ class AmodalDetr(Model):
     published_min_score = 0.0  # DETR is scored on all of its 100 queries
     candidate_score = 0.3
     viewing_score = 0.8
+    temperature = 0.1
 
     def __init__(self, weights: Path | None = PRETRAINED / folder.WEIGHTS) -> None:
         """`weights` are the heads'; `None` leaves them untrained. The detector is the hub's."""
