@@ -15,7 +15,9 @@ from amodal.nn.losses import contrastive_loss, mask_loss
 from amodal.runtime import Runtime
 from amodal.training import detr
 from amodal.training.augmentation import Views
-from amodal.training.loop import CHECKPOINT, LOG, Schedule, fit
+from amodal.training.log import LOG
+from amodal.training.loop import CHECKPOINT, Schedule, fit
+from amodal.training.run import Run
 
 
 @pytest.fixture(autouse=True)
@@ -67,7 +69,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one_and_learns(labelled, tmp_path, mo
 
         model, runtime = models.build(weights="random"), Runtime.choose("eager", "cpu")
         dataset = read_dataset(labelled)
-        detr.train(model, dataset, tmp_path / name, runtime, report, steps=steps, resume=resume)
+        detr.train(Run(dataset, tmp_path / name, runtime, report, steps, resume=resume), model)
 
     train("whole")
     with pytest.raises(KeyboardInterrupt):

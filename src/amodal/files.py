@@ -10,8 +10,13 @@ from typing import Any
 
 from msgspec import Raw
 from msgspec.json import decode
+from platformdirs import user_cache_path
 
 from amodal.errors import InputError, reason
+
+
+def cache_folder(kind: str) -> Path:
+    return Path(os.environ.get("AMODAL_CACHE") or user_cache_path("amodal")) / kind
 
 
 def read_json(path: Path) -> Any:

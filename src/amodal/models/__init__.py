@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from amodal.errors import InputError
 
@@ -20,37 +20,79 @@ class Entry:
     runtimes: tuple[str, ...]  # those on which it has been tested against eager
     licence: str
     weights: str
-    code: str  # module:class
+    code: str  # module:class, in this package
 
 
+def _vatrack(name: str, outputs: str, weights: str = "none released; train it") -> Entry:
+    return Entry(
+        name, tuple(outputs.split()), RUNTIMES, "Apache-2.0", weights, "rcnn.model:MaskRcnn"
+    )
+
+
+def _segmenter(name: str, licence: str, weights: str, code: str, boxes: bool = True) -> Entry:
+    return Entry(name, ("box", "visible")[not boxes :], RUNTIMES, licence, weights, code)
+
+
+RUNTIMES = "eager", "openvino"
+BY_HAND, FETCHED = "the authors', from Google Drive by hand", "the authors', downloaded"
 MODELS = {
     entry.name: entry
     for entry in [
         Entry(
             "detr-r50",
             outputs=("box", "visible", "amodal", "embedding"),
-            runtimes=("eager", "openvino"),
+            runtimes=RUNTIMES,
             licence="Apache-2.0",
             weights="facebook/detr-resnet-50 from the Hugging Face hub; heads in the package",
-            code="amodal.models.detr.model:AmodalDetr",
+            code="detr.model:AmodalDetr",
         ),
+        _vatrack("vatrack-qd", "amodal_box visible amodal embedding", BY_HAND),
+        _vatrack("vatrack-qd-2box", "box amodal_box visible amodal embedding", BY_HAND),
+        _vatrack("vatrack-mt", "amodal_box visible amodal embedding"),
+        _vatrack("amodaltrack-qd", "amodal_box amodal embedding", BY_HAND),
+        _vatrack("amodaltrack-mt", "amodal_box amodal embedding"),
+        _vatrack("qdtrack", "box visible embedding", BY_HAND),
+        _vatrack("masktrack-rcnn", "box visible embedding"),
+        _vatrack("maskjoint", "amodal_box visible amodal"),
+        _vatrack("maskamodal", "amodal_box amodal"),
+        _vatrack("mask-rcnn-x101", "box visible", "mmdetection's for COCO, downloaded"),
+        _segmenter("dual-swin-l", "academic use only", FETCHED, "dual_swin:DualSwinCascade"),
+        _segmenter("sotr-r101", "non-commercial", BY_HAND, "grid.sotr:Sotr", boxes=False),
+        _segmenter("mask-rcnn-r101", "CC BY-SA 3.0", FETCHED, "rcnn.model:MaskRcnn"),
+        _segmenter("centermask-lite", "CC BY-NC 4.0", FETCHED, "centermask:CenterMask"),
+        _segmenter("solov2-light", "non-commercial", FETCHED, "grid.solo:Solo", boxes=False),
+        _segmenter("blendmask-dla34", "non-commercial", FETCHED, "blendmask:BlendMask"),
+        _segmenter("yolact-700", "MIT", FETCHED, "yolact.model:Yolact"),
+        _segmenter("yolact-edge", "MIT", BY_HAND, "yolact.model:Yolact"),
+        _segmenter("yolact-edge-video", "MIT", BY_HAND, "yolact.video:YolactEdgeVideo"),
     ]
 }
+
+
+def find(model: str | Path) -> tuple[str, "type[Model]", dict[str, Any] | None]:
+    """The variant that a name or a model folder stands for, its class, and the folder's card."""
+    from amodal.models import folder
+
+    name, card = str(model), None
+    if name not in MODELS or isinstance(model, Path):
+        if not Path(model).is_dir():
+            raise InputError(f"model {model}: not a model folder, nor one of {', '.join(MODELS)}")
+        card = folder.read_card(Path(model))
+        name = str(card.get("variant"))
+        if name not in MODELS:
+            raise InputError(f"{model}: holds a {name} model, which this version does not know")
+    module, kind = MODELS[name].code.split(":")
+    return name, getattr(import_module(f"amodal.models.{module}"), kind), card
 
 
 def build(model: str | Path = DEFAULT, weights: str | Path | None = None) -> "Model":
     """Build a model by name or from a model folder. `weights` is a file, or "random"."""
     from amodal.models import folder
 
-    name = str(model)
-    if name not in MODELS or isinstance(model, Path):
-        if not Path(model).is_dir():
-            raise InputError(f"model {model}: not a model folder, nor one of {', '.join(MODELS)}")
-        name = str(folder.read_card(Path(model)).get("variant"))
-        weights = weights or Path(model) / folder.WEIGHTS
-        if name not in MODELS:
-            raise InputError(f"{model}: holds a {name} model, which this version does not know")
-    module, kind = MODELS[name].code.split(":")
-    arguments = [] if weights is None else [None if weights == "random" else Path(weights)]
-    built: Model = getattr(import_module(module), kind)(*arguments)
-    return built
+    name, kind, card = find(model)
+    if weights == "random":
+        return kind.load(name, "random", card)
+    path = Path(weights) if weights else Path(model) / folder.WEIGHTS if card else None
+    if not card and path and path.name == folder.WEIGHTS and path.with_name(folder.CARD).exists():
+        card = folder.read_card(path.parent)  # it names the classes
+    return kind.load(name, path, card)

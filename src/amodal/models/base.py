@@ -3,13 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal, Self
 
 from torch import Tensor, nn
 
 from amodal.structures import Instances, Picture
 
 Stage = Callable[..., tuple[Tensor, ...]]
+Card = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,15 @@ class Model(ABC):
     tracker = "amodal"  # the one that it is published with
     temperature: float | None = None  # that its embeddings were trained at, if it has any
     stateful = False  # whether `follow` makes use of earlier frames
+
+    @classmethod
+    @abstractmethod
+    def load(cls, name: str, weights: Path | Literal["random"] | None, card: Card | None) -> Self:
+        """The variant `name`, as a model folder's `card` says. `None` is its own weights."""
+
+    @abstractmethod
+    def card(self) -> dict[str, Any]:
+        """What a model folder's `model.json` says of it."""
 
     @abstractmethod
     def stages(self) -> dict[str, nn.Module]:

@@ -20,8 +20,15 @@ def read_card(folder: Path) -> dict[str, Any]:
     return read_versioned(folder / CARD, FORMAT, "model folder")
 
 
-def write_folder(folder: Path, card: Mapping[str, Any], module: nn.Module) -> None:
-    write_tensors(folder / WEIGHTS, module.state_dict())
+def read_classes(card: Mapping[str, Any]) -> dict[str, int]:
+    try:
+        return {str(entry["name"]): int(entry["id"]) for entry in card["classes"]}
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{CARD}: its classes need a name and an id each") from error
+
+
+def write_folder(folder: Path, card: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None:
+    write_tensors(folder / WEIGHTS, tensors)
     write_json(folder / CARD, {"format": FORMAT, **card})
 
 
@@ -39,14 +46,31 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
 
 def load_weights(module: nn.Module, path: Path) -> None:
     """Load exactly the tensors that `module` has, or name those that differ."""
-    found, wanted = read_tensors(path), module.state_dict()
-    shapes = [{name: x.shape for name, x in state.items()} for state in (found, wanted)]
-    if wrong := sorted({name for name, _ in shapes[0].items() ^ shapes[1].items()}):
-        raise InputError(
-            f"{path}: not weights of this model: {len(wrong)} tensors are missing, unknown "
-            f"or of another shape, such as {', '.join(wrong[:3])}"
-        )
+    found = read_tensors(path)
+    check_fit(found, module.state_dict(), path)
     module.load_state_dict(found)
+
+
+def check_fit(found: Mapping[str, Tensor], wanted: Mapping[str, Tensor], path: Path) -> None:
+    faults = {
+        "missing": [key for key in wanted if key not in found],
+        "unknown": [key for key in found if key not in wanted],
+        "of another shape": [k for k in wanted if k in found and found[k].shape != wanted[k].shape],
+    }
+    if lists := [
+        f"{len(keys)} {fault} ({_listed(keys)})" for fault, keys in faults.items() if keys
+    ]:
+        raise InputError(f"{path}: not weights of this model: tensors: {'; '.join(lists)}")
+
+
+def _listed(keys: list[str], most: int = 8) -> str:
+    """Every key, or where they are many, the modules that hold them."""
+    for depth in range(max(key.count(".") for key in keys) + 1, 0, -1):
+        parts = (key.split(".") for key in keys)
+        names = list(dict.fromkeys(".".join(p[:depth] + ["*"] * (len(p) > depth)) for p in parts))
+        if len(names) <= most:
+            break
+    return ", ".join(names[:most] + ["..."] * (len(names) > most))
 
 
 def fingerprint(module: nn.Module, salt: str = "") -> str:

@@ -1,5 +1,6 @@
 """Files from the Hugging Face hub, at a pinned revision."""
 
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,11 +9,13 @@ from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 from amodal.errors import InputError
 
 
-def download(repository: str, revision: str, name: str) -> Path:
+def download(repository: str, revision: str, name: str, notice: str | None = None) -> Path:
     """The file's place in the hub's cache. Once it is there, no network is used."""
     cached = try_to_load_from_cache(repository, name, revision=revision)
     if isinstance(cached, str):
         return Path(cached)
+    if notice:
+        print(notice, file=sys.stderr)
     before, constants.HF_HUB_DISABLE_TELEMETRY = constants.HF_HUB_DISABLE_TELEMETRY, True
     try:
         with suppress(OSError):

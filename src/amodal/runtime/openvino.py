@@ -2,7 +2,6 @@
 
 import hashlib
 import inspect
-import os
 import sys
 import threading
 import warnings
@@ -12,8 +11,9 @@ from typing import Any
 
 import torch
 from filelock import FileLock
-from platformdirs import user_cache_path
 from torch import Tensor, nn
+
+from amodal.files import cache_folder
 
 # OpenVINO reports its own import and every conversion. When it cannot import its telemetry
 # package it binds a silent stand-in, for this process only.
@@ -26,12 +26,8 @@ finally:
     if _telemetry:
         sys.modules["openvino_telemetry"] = _telemetry
 
-MAX_CACHED = 12
+MAX_CACHED = 6 * 2**30  # bytes
 SUFFIXES = ".done", ".xml", ".bin"  # the first marks the others as whole
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("AMODAL_CACHE") or user_cache_path("amodal")) / "openvino"
 
 
 class OpenVinoStage:
@@ -40,7 +36,7 @@ class OpenVinoStage:
 
     def __init__(self, module: nn.Module, key: str, workers: int = 1) -> None:
         self.module = module.eval()
-        self.path = cache_folder() / f"{_cache_key(module, key)}.xml"
+        self.path = cache_folder("openvino") / f"{_cache_key(module, key)}.xml"
         self.settings = {"NUM_STREAMS": workers, "ENABLE_CPU_PINNING": False}
         self.compiled: Any = None
         self.shapes: list[torch.Size] | None = None  # those it is fixed to
@@ -90,8 +86,10 @@ def _infer(compiled: Any, idle: list[Any], inputs: tuple[Tensor, ...]) -> tuple[
 
 def _prune(folder: Path) -> None:
     """Keep the graphs that were used last."""
-    for mark in sorted(folder.glob("*.done"), key=lambda path: -path.stat().st_mtime)[MAX_CACHED:]:
-        for suffix in SUFFIXES:
+    total = 0
+    for mark in sorted(folder.glob("*.done"), key=lambda path: -path.stat().st_mtime):
+        total += sum(path.stat().st_size for path in folder.glob(f"{mark.stem}.*"))
+        for suffix in SUFFIXES if total > MAX_CACHED else ():
             with suppress(OSError):  # Windows keeps a graph that another process has open
                 mark.with_suffix(suffix).unlink()
 

@@ -1,18 +1,13 @@
 """The recipe for `detr-r50`: run the frozen detector once per view, then train the heads."""
 
-import hashlib
 import math
 import shutil
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import torch
-from accelerate import Accelerator
 
-from amodal.data.dataset import Dataset
 from amodal.errors import InputError
-from amodal.files import read_json, write_json
 from amodal.models import folder as model_folder
 from amodal.models.detr.examples import (
     Examples,
@@ -23,49 +18,43 @@ from amodal.models.detr.examples import (
 )
 from amodal.models.detr.model import AmodalDetr
 from amodal.pipeline.threads import ordered_map
-from amodal.runtime import Runtime
 from amodal.training.augmentation import Views
-from amodal.training.loop import CHECKPOINT, LOG, Schedule, fit
+from amodal.training.loop import Schedule
+from amodal.training.run import EXAMPLES, Run
 
-Report = Callable[[str, int, int], None]  # what is under way, how much is done, of how much
+STEPS = 2000
 BATCH = 64  # objects per step and process
 PAIRS_PER_STEP = 0.6  # each stored pair of views then serves about ten times
 MAX_PAIRS = 20_000  # about 40 GB
-PLAN, EXAMPLES, START = "training.json", "examples", "start.safetensors"
+START = "start.safetensors"
 
 
-def train(
-    model: AmodalDetr,
-    dataset: Dataset,
-    folder: Path,
-    runtime: Runtime,
-    report: Report,
-    *,
-    steps: int,
-    seed: int = 0,
-    resume: bool = False,
-) -> None:
-    """Train `model`'s heads, and make `folder` a model folder."""
-    views = Views(dataset, seed)
-    accelerator = Accelerator(cpu=runtime.device == "cpu", mixed_precision=_precision(runtime))
-    plan = {
-        "format": 1,
-        "model": model.name,
-        "start": "random" if model.random else model.weights_hash,
-        "data": _fingerprint(dataset),
-        "steps": steps,
-        "seed": seed,
-    }
+def train(run: Run, model: AmodalDetr) -> int:
+    """Train `model`'s heads into the run's folder, and return the number of steps."""
+    views, steps, accelerator = Views(run.data, run.seed), run.steps or STEPS, run.accelerator
+    if not (plan := run.claim(model, steps)):
+        return steps
     with accelerator.main_process_first():
-        _claim(folder, plan, resume or not accelerator.is_main_process)
-        if (folder / model_folder.CARD).exists():
-            return
-        _fix_start(model, views, folder / EXAMPLES / START)
+        _fix_start(model, views, run.folder / EXAMPLES / START)
+    paths = _store_examples(run, model, views, min(math.ceil(steps * PAIRS_PER_STEP), MAX_PAIRS))
 
-    count = min(math.ceil(steps * PAIRS_PER_STEP), MAX_PAIRS)
-    paths = [folder / EXAMPLES / f"{index}.safetensors" for index in range(count)]
-    key = f"{model.weights_hash} detect"
-    detect = runtime.compile(model.stages()["detect"], key, runtime.workers)
+    def batch_at(step: int) -> Examples:
+        batch = _draw(paths, np.random.default_rng([run.seed, step, accelerator.process_index]))
+        dtype = torch.bfloat16 if accelerator.mixed_precision == "bf16" else torch.float32
+        return unpack({name: x.to(accelerator.device) for name, x in batch.items()}, dtype)
+
+    heads = model.heads.to(memory_format=torch.channels_last)
+    run.fit(model, heads, batch_at, Schedule(steps, rate=4e-3 if model.random else 1e-3))
+    run.finish(model, plan, heads.state_dict())
+    if accelerator.is_main_process:
+        shutil.rmtree(run.folder / EXAMPLES)
+    return steps
+
+
+def _store_examples(run: Run, model: AmodalDetr, views: Views, count: int) -> list[Path]:
+    paths = [run.folder / EXAMPLES / f"{index}.safetensors" for index in range(count)]
+    key, workers = f"{model.weights_hash} detect", run.runtime.workers
+    detect = run.runtime.compile(model.stages()["detect"], key, workers)
 
     def prepare(index: int) -> int:
         if not paths[index].exists():
@@ -73,52 +62,13 @@ def train(
             model_folder.write_tensors(paths[index], examples)
         return index
 
-    share = range(accelerator.process_index, count, accelerator.num_processes)
-    for index in ordered_map(prepare, share, runtime.workers + 1):
-        report("Preparing views", index + 1, count)
-    accelerator.wait_for_everyone()
+    share = range(run.accelerator.process_index, count, run.accelerator.num_processes)
+    for index in ordered_map(prepare, share, workers + 1):
+        run.report("Preparing views", index + 1, count)
+    run.accelerator.wait_for_everyone()
     if not any(model_folder.read_tensors(path) for path in paths):
-        raise InputError(f"{dataset.path}: the detector finds none of the labelled objects")
-
-    def batch_at(step: int) -> Examples:
-        batch = _draw(paths, np.random.default_rng([seed, step, accelerator.process_index]))
-        dtype = torch.bfloat16 if accelerator.mixed_precision == "bf16" else torch.float32
-        return unpack({name: x.to(accelerator.device) for name, x in batch.items()}, dtype)
-
-    heads = model.heads.to(memory_format=torch.channels_last)
-    schedule = Schedule(steps, rate=4e-3 if model.random else 1e-3)
-    fit(heads, batch_at, schedule, folder, accelerator, lambda n, _: report("Training", n, steps))
-    accelerator.wait_for_everyone()
-    if accelerator.is_main_process:
-        model_folder.write_folder(folder, model.card() | {"training": plan}, heads)
-        shutil.rmtree(folder / EXAMPLES)
-        (folder / CHECKPOINT).unlink()
-
-
-def _fingerprint(dataset: Dataset) -> str:
-    if dataset.path.is_file():
-        return hashlib.sha256(dataset.path.read_bytes()).hexdigest()
-    return hashlib.sha256(repr(dataset.images).encode()).hexdigest()
-
-
-def _precision(runtime: Runtime) -> str:
-    if runtime.device == "cuda":
-        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "no"
-    return "bf16" if torch.cpu._is_avx512_bf16_supported() else "no"
-
-
-def _claim(folder: Path, plan: dict[str, object], resume: bool) -> None:
-    """Start a run in an empty folder, or check that the run in it is this one."""
-    if (folder / PLAN).exists():
-        if not resume:
-            raise InputError(f"{folder}: holds a training run; add --resume, or use a new folder")
-        earlier = read_json(folder / PLAN)
-        if changed := [key for key in plan if plan[key] != earlier.get(key)]:
-            raise InputError(f"{folder}: cannot resume with other {' and '.join(changed)}")
-    elif any((folder / name).exists() for name in (*model_folder.FILES, EXAMPLES, CHECKPOINT, LOG)):
-        raise InputError(f"{folder}: holds files that training would replace; use a new folder")
-    else:
-        write_json(folder / PLAN, plan)
+        raise InputError(f"{run.data.path}: the detector finds none of the labelled objects")
+    return paths
 
 
 def _fix_start(model: AmodalDetr, views: Views, path: Path) -> None:

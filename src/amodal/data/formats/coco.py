@@ -207,6 +207,12 @@ def results(image: Image, found: Instances, categories: Mapping[str, int]) -> It
         }
 
 
+def annotations(image: Image, found: Instances, categories: Mapping[str, int]) -> list[Annotation]:
+    """`results`, as reading them back would give them."""
+    entries = results(image, found, categories)
+    return [read_shapes(entry, PLAIN, image, entry["category_id"]) for entry in entries]
+
+
 def _box(boxes: Floats | None, index: int, mask: Mask | None) -> list[float] | None:
     """The box that the model regressed, or else the one around its mask."""
     if boxes is not None:

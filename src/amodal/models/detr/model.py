@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
@@ -13,8 +13,8 @@ from torch import Tensor, nn
 
 from amodal.media.pictures import resized
 from amodal.models import folder, hub
-from amodal.models.base import Model, Selection, Stage
-from amodal.models.coco_classes import COCO_CATEGORIES
+from amodal.models.base import Card, Model, Selection, Stage
+from amodal.models.classes import COCO_CATEGORIES
 from amodal.models.detr.detector import STRIDE, WIDTH, Detr
 from amodal.models.detr.heads import EMBEDDING, Heads
 from amodal.models.detr.windows import draw_masks, pool, sampling_grids, wide_windows
@@ -62,7 +62,7 @@ class AmodalDetr(Model):
     viewing_score = 0.8
     temperature = 0.1
 
-    def __init__(self, weights: Path | None = PRETRAINED / folder.WEIGHTS) -> None:
+    def __init__(self, weights: Path | None) -> None:
         """`weights` are the heads'; `None` leaves them untrained. The detector is the hub's."""
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(0)
@@ -72,6 +72,10 @@ class AmodalDetr(Model):
             folder.load_weights(self.heads, weights)
         checkpoint = hub.download(REPOSITORY, REVISION, "model.safetensors")
         self.detector = Detr.from_checkpoint(folder.read_tensors(checkpoint))
+
+    @classmethod
+    def load(cls, name: str, weights: Path | Literal["random"] | None, card: Card | None) -> Self:
+        return cls(None if weights == "random" else weights or PRETRAINED / folder.WEIGHTS)
 
     @property
     def weights_hash(self) -> str:  # type: ignore[override]

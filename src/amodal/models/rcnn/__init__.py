@@ -1,0 +1,1 @@
+"""Mask R-CNN: detectron2's, and the ten variants of VATrack."""

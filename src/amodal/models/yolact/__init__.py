@@ -1,0 +1,1 @@
+"""YOLACT and YolactEdge: masks as sums of shared prototypes."""
