@@ -73,7 +73,9 @@ def sample_balanced(proposals: Tensor, truth: Tensor) -> Samples:
     objects, best = assign(overlaps, 0.7, 0.3), overlaps.amax(0)
     positives = _spread(objects >= 0, objects, round(128 / len(truth)) + 1, 128)
     wanted = min(3 * len(positives), 256 - len(positives))
-    negatives = _spread(objects == BACKGROUND, (3 * best / best.max()).long(), wanted // 3, wanted)
+    touching, apart = ((objects == BACKGROUND) & side for side in (best > 0, best == 0))
+    negatives = _spread(touching, (3 * best / best.max()).long(), wanted // 3, wanted)
+    negatives = torch.cat([negatives, some(where(apart), wanted - len(negatives))])
     return Samples(boxes[torch.cat([positives, negatives])], objects[positives])
 
 
