@@ -88,7 +88,9 @@ def _likeness(tracks: Sequence[Track], looks: Sequence[Floats]) -> Floats:
 
 def _strangeness(tracks: Sequence[Track], labels: Sequence[str]) -> Floats:
     """1 where a track has never had the label."""
-    return np.array([[label not in track.votes for label in labels] for track in tracks], float)
+    kinds, columns = np.unique(labels, return_inverse=True)
+    table = [[kind not in track.votes for kind in kinds.tolist()] for track in tracks]
+    return np.array(table, float)[:, columns]
 
 
 def _assign(merit: Floats) -> list[tuple[int, int]]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from amodal.media.warp import box_to_box, coverage, draw_mask
 from amodal.structures import Bits, Floats, Mask
+from amodal.tracking.crowd import Others
 from amodal.tracking.shape import SIDE, UNIT, Shape
 from amodal.tracking.sightings import Sighting
 
@@ -51,38 +52,37 @@ class _Evidence(NamedTuple):
     outside: Bits  # the picture
 
     @classmethod
-    def around(cls, box: Floats, sighting: Sighting, others: Sequence[Mask]) -> "_Evidence":
+    def around(cls, box: Floats, sighting: Sighting, others: Others) -> "_Evidence":
         matrix = box_to_box(box, CENTRED)
         left, top, width, height = _window(box).tolist()
 
         def drawn(*masks: Mask | None) -> Bits:
             cells = np.zeros((CANVAS, CANVAS), bool)
             for mask in filter(None, masks):
-                x, y, w, h = mask.box
-                if x < left + width and left < x + w and y < top + height and top < y + h:
-                    cells |= coverage(mask, matrix, (CANVAS, CANVAS)) > 127
+                cells |= coverage(mask, matrix, (CANVAS, CANVAS)) > 127
             return cells
 
         steps = (np.arange(CANVAS) + 0.5) / CANVAS
         x, y, (rows, columns) = left + width * steps, top + height * steps, sighting.visible.size
         # Masks stop a little short of the edge that cuts them.
         outside = (np.abs(y / rows - 0.5) > 0.495)[:, None] | (np.abs(x / columns - 0.5) > 0.495)
-        return cls(drawn(sighting.visible), drawn(sighting.guess), drawn(*others), outside)
+        occupied = drawn(*others.near((left, top, width, height)).values())
+        return cls(drawn(sighting.visible), drawn(sighting.guess), occupied, outside)
 
 
-def align(shape: Shape, sighting: Sighting, others: Sequence[Mask]) -> Shape:
+def align(shape: Shape, sighting: Sighting, others: Others) -> Shape:
     """Move and stretch a shape to hold the fragment, and to stay off the ground seen around it."""
     return _placed(shape, sighting, others, firmness=1)[1]
 
 
-def find_again(starts: Sequence[Shape], sighting: Sighting, others: Sequence[Mask]) -> Shape:
+def find_again(starts: Sequence[Shape], sighting: Sighting, others: Others) -> Shape:
     """Align a shape that has been out of sight, from the best of the places where it may be."""
     placements = (_placed(s.holding(sighting.box), sighting, others, firmness=0.3) for s in starts)
     return max(placements, key=lambda placement: placement[0])[1]
 
 
 def _placed(
-    shape: Shape, sighting: Sighting, others: Sequence[Mask], firmness: float
+    shape: Shape, sighting: Sighting, others: Others, firmness: float
 ) -> tuple[float, Shape]:
     """The best placement near where the shape is, and its merit."""
     seen = _Evidence.around(shape.box, sighting, others)
@@ -116,7 +116,7 @@ def _placed(
     return float(merits[across] - effort[down]), shape.at(box)
 
 
-def complete(shape: Shape, sighting: Sighting, others: Sequence[Mask]) -> Completion:
+def complete(shape: Shape, sighting: Sighting, others: Others) -> Completion:
     """Fuse an aligned shape with the segmenter's guess, where something could be in front."""
     seen = _Evidence.around(shape.box, sighting, others)
     remembered = _on_canvas(shape)

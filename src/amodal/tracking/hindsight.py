@@ -11,6 +11,7 @@ from amodal.tracking.track import Track
 from amodal.tracking.tracker import MEMORY, Moment, Tracker
 
 MAX_HELD = 1000  # frames, for high-speed cameras; otherwise the tracker's MEMORY is held
+MAX_HELD_BYTES = 600_000_000  # of masks, for large objects in 4K and above
 # In seconds:
 MIN_LIFE = 0.15  # what comes and goes more quickly is the detector's mistake
 UNPROVEN = 0.5  # how long an object that never comes out again stays listed as hidden
@@ -23,6 +24,7 @@ class Hindsight:
     def __init__(self, tracker: Tracker) -> None:
         self.tracker = tracker
         self._held: deque[Moment] = deque()
+        self._bytes = 0
         self._released: Moment | None = None
         self._settled: dict[Track, int] = {}  # the last frame for which each has been revised
 
@@ -31,10 +33,15 @@ class Hindsight:
         for old, young in moment.returned.items():
             for held in self._held:
                 if young in held.beliefs:
-                    held.beliefs[old] = held.beliefs.pop(young)
+                    held.rename(young, old)
         self._held.append(moment)
         frames = []
-        while time - self._held[0].time > MEMORY or len(self._held) > MAX_HELD:
+        self._bytes += moment.mask_bytes
+        while len(self._held) > 1 and (
+            time - self._held[0].time > MEMORY
+            or len(self._held) > MAX_HELD
+            or self._bytes > MAX_HELD_BYTES
+        ):
             frames.append(self._release())
         return frames
 
@@ -52,6 +59,7 @@ class Hindsight:
             if settled[track] < moment.index and not moment.beliefs[track].clear:
                 settled[track] = self._revise(track)
         self._settled, self._released = settled, self._held.popleft()
+        self._bytes -= moment.mask_bytes
         beliefs = {track: moment.beliefs[track] for track in settled}
         return self.tracker.reporter.frame(moment.index, moment.time, beliefs)
 
@@ -66,7 +74,7 @@ class Hindsight:
             for moment, area in zip(early, areas, strict=True):
                 if area >= 0.95 * max(areas):
                     break
-                moment.beliefs[track] = replace(moment.beliefs[track], clear=False, recalled=False)
+                moment.revise(track, replace(moment.beliefs[track], clear=False, recalled=False))
 
     def _revise(self, track: Track) -> int:
         """Redo a track from the oldest held frame to where it is next clear, or else was last
@@ -74,7 +82,7 @@ class Hindsight:
         spell: list[Moment] = []
         for moment in self._life(track):
             spell.append(moment)
-            if moment.beliefs[track].clear:
+            if moment.beliefs[track].clear or moment.time > track.seen.time:
                 break
         sighted = [index for index, m in enumerate(spell) if m.beliefs[track].sighting]
         if not sighted:
@@ -92,7 +100,7 @@ class Hindsight:
         moment = spell[0]
         was_given_up = not track.now.covered
         if was_given_up and moment.time - track.seen.time > UNPROVEN:
-            moment.beliefs[track] = replace(moment.beliefs[track], covered=False)
+            moment.revise(track, replace(moment.beliefs[track], covered=False))
 
 
 def _is_real(track: Track) -> bool:

@@ -49,9 +49,9 @@ class Motion:
         groups = [background, *map(_points_on, shown)]
         start = np.concatenate(groups)
         end, good = _follow(before, now, (start * scale).astype(np.float32))
-        group = np.repeat(np.arange(len(groups)), [len(points) for points in groups])
-        kept = (good & (group == index) for index in range(len(groups)))
-        flows = [Flow(start[chosen], end[chosen] / scale) for chosen in kept]
+        bounds = np.cumsum([len(points) for points in groups])[:-1]
+        parts = zip(groups, np.split(end, bounds), np.split(good, bounds), strict=True)
+        flows = [Flow(first[kept], last[kept] / scale) for first, last, kept in parts]
         self.camera = self._fit_camera(flows[0], 1 / scale, elapsed)
         return flows[1:]
 

@@ -1,12 +1,12 @@
 """Why an object has vanished: it left the picture, it is covered, or the detector missed it."""
 
-from collections.abc import Sequence
 
 import numpy as np
 
 from amodal.structures import Mask
 from amodal.structures.boxes import clip_boxes
 from amodal.tracking.belief import Belief
+from amodal.tracking.crowd import Others
 from amodal.tracking.track import Track
 
 MAX_HIDDEN = 2.0  # seconds for which a hidden object is predicted
@@ -22,7 +22,7 @@ def has_left(track: Track) -> bool:
     return bool(is_going or (outward.any() and _is_outside(track.now)))
 
 
-def is_covered(track: Track, shown: Sequence[Mask]) -> bool:
+def is_covered(track: Track, shown: Others) -> bool:
     """Whether a track that was not sighted is behind something, given the masks that were."""
     if track.sightings < 3 or track.absence > MAX_HIDDEN or _is_outside(track.now):
         return False
@@ -32,15 +32,15 @@ def is_covered(track: Track, shown: Sequence[Mask]) -> bool:
     return share_under(track.now.whole, shown) > needed
 
 
-def is_behind_scenery(belief: Belief, others: Sequence[Mask]) -> bool:
+def is_behind_scenery(belief: Belief, others: Others) -> bool:
     """Whether a sighted object has shrunk behind something that is not tracked, such as a wall."""
     if not (belief.recalled and belief.hidden and belief.occlusion > MIN_SHRINKAGE):
         return False
     return share_under(belief.hidden, others) < MIN_UNDER
 
 
-def share_under(mask: Mask, others: Sequence[Mask]) -> float:
-    return sum(map(mask.overlap, others)) / max(mask.area, 1)
+def share_under(mask: Mask, others: Others) -> float:
+    return sum(map(mask.overlap, others.near(mask.box).values())) / max(mask.area, 1)
 
 
 def _is_outside(belief: Belief) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 
 from amodal.structures import Box, Frame, Mask, TrackedObject
 from amodal.tracking.belief import Belief
+from amodal.tracking.crowd import Crowd
 from amodal.tracking.track import Track
 
 
@@ -23,13 +24,13 @@ class Reporter:
                 track.id = track.id or next(self._ids)
                 listed[track.id] = track, belief
         shown = {id: b.sighting.visible for id, (_, b) in sorted(listed.items()) if b.sighting}
-        objects = []
+        crowd, objects = Crowd(shown), []
         for id, (track, belief) in sorted(listed.items()):
-            hidden = belief.hidden if belief.sighting else belief.whole
+            hidden = (belief.hidden if belief.sighting else belief.whole) or Mask.empty(belief.size)
             in_front = (
                 other
-                for other, mask in shown.items()
-                if hidden and mask.overlap(hidden) > 0.1 * min(hidden.area, mask.area)
+                for other, mask in crowd.near(hidden.box).items()
+                if mask.overlap(hidden) > 0.1 * min(hidden.area, mask.area)
             )
             is_whole = belief.sighting and belief.sighting.is_whole
             visible = None if is_whole else shown.get(id, Mask.empty(belief.size))

@@ -8,9 +8,9 @@ from operator import sub
 
 import numpy as np
 
-from amodal.structures import Mask
 from amodal.tracking.belief import Belief
 from amodal.tracking.completion import align, complete, find_again
+from amodal.tracking.crowd import Others
 from amodal.tracking.persistence import MIN_UNDER, is_behind_scenery, share_under
 from amodal.tracking.track import Track
 from amodal.tracking.tracker import Moment
@@ -37,7 +37,7 @@ def complete_backward(track: Track, spell: Sequence[Moment], start: Belief | Non
             found = complete(fused, sighting, others)
             if found.fits or belief.recalled:
                 revised = replace(belief, shape=fused, hidden=found.hidden, recalled=True)
-                moment.beliefs[track] = revised
+                moment.revise(track, revised)
         later = belief
 
 
@@ -71,12 +71,12 @@ def _fill_gap(track: Track, before: Moment, gap: Sequence[Moment], after: Moment
             belief = replace(belief, covered=False)
             if end.time - start.time <= MAX_MISS:
                 belief = _overlooked(belief, end, others)
-        moment.beliefs[track] = belief
+        moment.revise(track, belief)
 
 
-def _overlooked(belief: Belief, next_sighted: Belief, others: Sequence[Mask]) -> Belief:
+def _overlooked(belief: Belief, next_sighted: Belief, others: Others) -> Belief:
     """An object that was in plain view, though the detector did not report it."""
-    visible = reduce(sub, others, belief.whole)
+    visible = reduce(sub, others.near(belief.whole.box).values(), belief.whole)
     if not (visible and next_sighted.sighting):
         return belief
     sighting = replace(next_sighted.sighting, visible=visible, box=np.array(visible.box, float))

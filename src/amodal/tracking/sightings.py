@@ -7,6 +7,9 @@ import numpy as np
 
 from amodal.errors import InputError
 from amodal.structures import Floats, Instances, Mask, Picture
+from amodal.tracking.crowd import Crowd
+
+MAX_OBJECTS = 1000  # in one frame
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,22 +25,28 @@ class Sighting:
 
 def sightings_of(rgb: Picture, instances: Instances) -> list[Sighting]:
     """The strongest first, without those that repeat stronger ones."""
-    kept: list[Sighting] = []
-    for index in np.argsort(-instances.scores, kind="stable"):
+    if len(instances) > MAX_OBJECTS:
+        raise InputError(
+            f"{len(instances)} objects in one frame: {MAX_OBJECTS} is the most that can be tracked"
+        )
+    kept: dict[int, Sighting] = {}
+    crowd = Crowd(dict(enumerate(instances.masks)))
+    for index in np.argsort(-instances.scores, kind="stable").tolist():
         visible, label = instances.masks[index], instances.labels[index]
         whole = None if instances.amodal is None else instances.amodal[index]
         for mask in (visible, visible if whole is None else whole):
             if mask.size != rgb.shape[:2]:
                 raise InputError(f"a mask is {mask.size} but its picture is {rgb.shape[:2]}")
-        if not visible or _is_repeat(visible, label, kept):
+        stronger = [kept[other] for other in crowd.near(visible.box) if other in kept]
+        if not visible or _is_repeat(visible, label, stronger):
             continue
         embeddings = instances.embeddings
         look = _colours(rgb, visible) if embeddings is None else _unit(embeddings[index])
         guess = None if whole is None else whole - visible
         score = float(instances.scores[index])
         box = np.array(visible.box, float) if instances.boxes is None else instances.boxes[index]
-        kept.append(Sighting(visible, guess, box, label, score, look, instances.visible is None))
-    return kept
+        kept[index] = Sighting(visible, guess, box, label, score, look, instances.visible is None)
+    return list(kept.values())
 
 
 def _unit(vector: Floats) -> Floats:

@@ -2,14 +2,14 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from amodal.structures import Floats, Mask
+from amodal.structures import Floats
 from amodal.tracking.belief import CLEAR, Belief
 from amodal.tracking.completion import align, complete, find_again
+from amodal.tracking.crowd import Others
 from amodal.tracking.motion import Flow, Motion
 from amodal.tracking.sightings import Sighting
 
@@ -75,7 +75,7 @@ class Track:
         """Flow that led to no sighting may have been its occluder's."""
         self._move(None)
 
-    def observe(self, sighting: Sighting, others: Sequence[Mask]) -> None:
+    def observe(self, sighting: Sighting, others: Others) -> None:
         """Take a sighting, given the masks that could be in front of it."""
         flowed = self.flow.shift(onto=sighting.visible) if self.flow else None
         self._move(flowed)
@@ -90,7 +90,7 @@ class Track:
         self.now = self.seen = replace(belief, step=self.now.step)
         self._learn(sighting)
 
-    def absorb(self, young: "Track", others: Sequence[Mask]) -> None:
+    def absorb(self, young: "Track", others: Others) -> None:
         """Take over a track that has turned out to be this one, returned."""
         if young.now.clear and young.now.shape.area > 0.7 * self.now.shape.area:
             self.now = self.seen = self._afresh(young.now)
@@ -108,7 +108,7 @@ class Track:
             step = step + np.clip((SLIVER - self.seen.occlusion) / 0.3, 0, 1) * (flowed - step)
         self.now = replace(self.now, shape=self.now.shape.shifted(step - self.now.step), step=step)
 
-    def _completed(self, sighting: Sighting, others: Sequence[Mask]) -> Belief:
+    def _completed(self, sighting: Sighting, others: Others) -> Belief:
         """Complete the sighting from memory, and remember it if it is clear."""
         time, guessed = self.now.time, Belief.guessed(sighting, self.now.time)
         if self._remembered_at is None:

@@ -1,15 +1,19 @@
 """The causal tracker: associate, remember, complete, persist."""
 
 import math
-from collections.abc import Set
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
 
 from amodal.errors import InputError
+from amodal.media.canvas import Canvas
 from amodal.media.cuts import CutDetector
 from amodal.media.pictures import check_picture
-from amodal.structures import Frame, Instances, Mask, Picture
+from amodal.structures import Frame, Instances, Picture
 from amodal.tracking.association import associate, returned
 from amodal.tracking.belief import Belief
+from amodal.tracking.crowd import Crowd, Others
 from amodal.tracking.depth import update_backdrops
 from amodal.tracking.motion import Motion
 from amodal.tracking.persistence import has_left, is_behind_scenery, is_covered
@@ -33,10 +37,27 @@ class Moment:
     time: float
     beliefs: dict[Track, Belief]
     returned: dict[Track, Track] = field(default_factory=dict)  # old tracks, and who they were
+    _shown: Crowd[Track] | None = None
 
-    def in_front_of(self, track: Track) -> list[Mask]:
-        sighted = {other: b.sighting for other, b in self.beliefs.items() if b.sighting}
-        return _in_front(track, self.beliefs[track].backdrops, sighted)
+    @cached_property
+    def mask_bytes(self) -> int:
+        """About what holding this frame costs, as it was first believed."""
+        sighted = [(b.sighting, b.hidden) for b in self.beliefs.values() if b.sighting]
+        masks = (mask for s, hidden in sighted for mask in (s.visible, s.guess, hidden) if mask)
+        return sum(mask.crop.size for mask in masks)
+
+    def in_front_of(self, track: Track) -> Others:
+        if self._shown is None:
+            self._shown = _crowd({t: b.sighting for t, b in self.beliefs.items() if b.sighting})
+        return self._shown.without({track, *self.beliefs[track].backdrops})
+
+    def revise(self, track: Track, belief: Belief) -> None:
+        if belief.sighting is not self.beliefs[track].sighting:
+            self._shown = None
+        self.beliefs[track] = belief
+
+    def rename(self, young: Track, old: Track) -> None:
+        self.beliefs[old], self._shown = self.beliefs.pop(young), None
 
 
 class Tracker:
@@ -61,7 +82,8 @@ class Tracker:
         """Take the next frame, at `time` seconds; without it, frames are 1/25 s apart."""
         moment = self.step(rgb, instances, time)
         beliefs = {track: b for track, b in moment.beliefs.items() if track.confirmed}
-        return self.reporter.frame(moment.index, moment.time, beliefs)
+        frame = self.reporter.frame(moment.index, moment.time, beliefs)
+        return replace(frame, canvas=Canvas.borrowing(np.asarray(rgb)))
 
     def step(self, rgb: Picture, instances: Instances, time: float | None) -> Moment:
         """`update`, up to the point at which beliefs would be reported."""
@@ -79,9 +101,10 @@ class Tracker:
         sighted = associate(self._tracks, sightings)
         known, matched = list(self._tracks), set(sighted.values())
         sighted |= {Track(s, time): s for s in sightings if s not in matched}
+        shown = _crowd(sighted)
         for track in known:
             if track in sighted:
-                track.observe(sighted[track], _in_front(track, track.backdrops, sighted))
+                track.observe(sighted[track], _in_front(track, shown))
             else:
                 track.miss()
         self._tracks = list(dict.fromkeys([*known, *sighted]))
@@ -106,15 +129,15 @@ class Tracker:
         pairs = returned(lost, [track for track in sighted if self._time - track.born < YOUNG])
         for old, new in pairs.items():
             sighted[old] = sighted.pop(new)
-            old.absorb(new, _in_front(old, old.backdrops, sighted))
+            old.absorb(new, _in_front(old, _crowd(sighted)))
             self._tracks.remove(new)
         return pairs
 
     def _judge(self, sighted: dict[Track, Sighting]) -> None:
         """Confirm the sighted; keep the others as covered or as lost, or forget them."""
-        absent = []
+        absent, shown = [], _crowd(sighted)
         for track in self._tracks:
-            others, covered = _in_front(track, track.backdrops, sighted), False
+            others, covered = _in_front(track, shown), False
             if track in sighted:
                 track.confirmed |= track.confidence >= self.min_score
                 track.behind_scenery = is_behind_scenery(track.now, others)
@@ -129,6 +152,10 @@ class Tracker:
         self._tracks = [track for track in self._tracks if track in kept]
 
 
-def _in_front(track: Track, backdrops: Set[object], sighted: dict[Track, Sighting]) -> list[Mask]:
+def _crowd(sighted: dict[Track, Sighting]) -> Crowd[Track]:
+    return Crowd({track: sighting.visible for track, sighting in sighted.items()})
+
+
+def _in_front(track: Track, shown: Crowd[Track]) -> Others:
     """The masks that could be hiding part of a track."""
-    return [s.visible for other, s in sighted.items() if not (other is track or other in backdrops)]
+    return shown.without({track, *track.backdrops})
