@@ -4,6 +4,7 @@ from stage import SIZE, Actor, follow, perform, texture
 
 from amodal import DamagedInputError
 from amodal.media.source import Still
+from amodal.pipeline.damage import damage_last
 from amodal.pipeline.keyframes import keyframes
 from amodal.tracking.inbetween import between
 
@@ -36,8 +37,8 @@ def test_damage_loses_no_frame():
         raise DamagedInputError("cut off")
 
     seen = []
-    with pytest.raises(DamagedInputError):
-        seen.extend(key.still.number for key in keyframes(stills()))
+    with pytest.raises(DamagedInputError), damage_last(stills()) as readable:
+        seen.extend(key.still.number for key in keyframes(readable))
     assert seen == [0, 1]
 
 

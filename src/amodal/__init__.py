@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from amodal.errors import DamagedInputError, InputError
     from amodal.evaluation.evaluator import evaluate
+    from amodal.pipeline.reading import Run, read_run
     from amodal.pipeline.segmenter import load
     from amodal.pipeline.video import track
     from amodal.structures import Frame, Instances, Mask, TrackedObject
@@ -17,10 +18,12 @@ __all__ = [
     "InputError",
     "Instances",
     "Mask",
+    "Run",
     "TrackedObject",
     "Tracker",
     "evaluate",
     "load",
+    "read_run",
     "track",
 ]
 
@@ -28,6 +31,7 @@ __all__ = [
 _HOMES = {
     "errors": ("DamagedInputError", "InputError"),
     "evaluation.evaluator": ("evaluate",),
+    "pipeline.reading": ("Run", "read_run"),
     "pipeline.segmenter": ("load",),
     "pipeline.video": ("track",),
     "structures": ("Frame", "Instances", "Mask", "TrackedObject"),

@@ -52,6 +52,13 @@ def without_bom(content: bytes) -> memoryview:
 def write_json(path: Path, value: Any, indent: int | None = 2) -> None:
     with replacing(path) as partial:
         partial.write_text(json.dumps(value, indent=indent) + "\n", encoding="utf-8")
+        flush_to_disk(partial)
+
+
+def flush_to_disk(path: Path) -> None:
+    """Make a file outlast a power cut. Some file systems only now say that they are full."""
+    with path.open("ab") as file:
+        os.fsync(file.fileno())
 
 
 @contextmanager

@@ -12,7 +12,8 @@ def render(
 ) -> None:
     """Draw a run's overlay.mp4 again from its tracks.jsonl and its source."""
     from amodal.pipeline import rendering
+    from amodal.pipeline.reading import read_run
 
     with terminal.progress(run.name) as report:
-        overlay = rendering.render(run, report, source)
+        overlay = rendering.render(read_run(run), report, source)
     terminal.say(f"Drew {overlay}")

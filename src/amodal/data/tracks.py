@@ -5,13 +5,37 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
-from msgspec import convert
+from msgspec import Struct, convert
+from msgspec.json import Decoder
 
 from amodal.data import rle
-from amodal.errors import DamagedInputError, reason
-from amodal.structures import Box, Frame, TrackedObject
+from amodal.data.formats.fields import MALFORMED, describe
+from amodal.errors import DamagedInputError
+from amodal.files import without_bom
+from amodal.media.pictures import check_size
+from amodal.structures import Box, Frame, Mask, TrackedObject
 
 Result = TypeVar("Result")
+
+
+class Entry(Struct):
+    """An object as it is stored, its masks undecoded. Other programs may leave fields out."""
+
+    id: int | str
+    label: str
+    score: float
+    state: str | None = None
+    occlusion: float | None = None
+    occluded_by: tuple[int, ...] | None = None
+    box: list[float] | None = None
+    amodal: Any = None
+    visible: Any = None
+
+
+class Line(Struct):
+    frame: int
+    objects: list[Entry]
+    time: float | None = None
 
 
 def to_line(frame: Frame) -> str:
@@ -21,23 +45,24 @@ def to_line(frame: Frame) -> str:
 
 
 def read_tracks(path: Path) -> Iterator[Frame]:
+    return read_lines(path, _to_frame)
+
+
+def read_lines(path: Path, interpret: Callable[[Line], Result]) -> Iterator[Result]:
+    """The first line that cannot be read or interpreted raises `DamagedInputError`."""
+    decoder = Decoder(Line, strict=False)  # data frames write 7 as 7.0
     with path.open("rb") as lines:
         for number, line in enumerate(lines, 1):
-            if not line.strip():
-                continue
-            try:
-                record = json.loads(line)
-                objects = tuple(map(_from_json, record["objects"]))
-                frame = Frame(int(record["frame"]), float(record["time"]), objects)
-            except (KeyError, TypeError, ValueError) as error:
-                raise DamagedInputError(
-                    f"{path}: line {number} is not a frame: {reason(error)}"
-                ) from error
-            yield frame
+            if text := without_bom(line).tobytes().strip():
+                try:
+                    result = interpret(decoder.decode(text))
+                except MALFORMED as error:
+                    raise DamagedInputError(f"{path}, line {number}: {describe(error)}") from error
+                yield result
 
 
 def _to_json(obj: TrackedObject) -> dict[str, Any]:
-    amodal = _maybe(rle.encode, obj.amodal)
+    amodal = _encode(obj.amodal)
     return {
         "id": obj.id,
         "label": obj.label,
@@ -47,23 +72,29 @@ def _to_json(obj: TrackedObject) -> dict[str, Any]:
         "occluded_by": obj.occluded_by,
         "box": obj.box and [round(value, 1) for value in obj.box],
         "amodal": amodal,
-        "visible": amodal if obj.visible is obj.amodal else _maybe(rle.encode, obj.visible),
+        "visible": amodal if obj.visible is obj.amodal else _encode(obj.visible),
     }
 
 
-def _from_json(record: dict[str, Any]) -> TrackedObject:
-    if record["amodal"] is None and record["visible"] is None:
+def _to_frame(line: Line) -> Frame:
+    if line.time is None:
+        raise ValueError("it has no time")
+    return Frame(line.frame, line.time, tuple(map(_to_object, line.objects)))
+
+
+def _to_object(entry: Entry) -> TrackedObject:
+    if entry.amodal is None and entry.visible is None:
         raise ValueError("an object has no mask")
-    return TrackedObject(
-        id=int(record["id"]),
-        label=str(record["label"]),
-        score=float(record["score"]),
-        box=convert(record["box"], Box | None),
-        amodal=_maybe(rle.decode, record["amodal"]),
-        visible=_maybe(rle.decode, record["visible"]),
-        occluded_by=convert(record["occluded_by"], tuple[int, ...] | None),
-    )
+    box, masks = convert(entry.box, Box | None), (_decode(entry.amodal), _decode(entry.visible))
+    return TrackedObject(int(entry.id), entry.label, entry.score, box, *masks, entry.occluded_by)
 
 
-def _maybe(function: Callable[[Any], Result], value: object) -> Result | None:
-    return None if value is None else function(value)
+def _encode(mask: Mask | None) -> rle.Rle | None:
+    return None if mask is None else rle.encode(mask)
+
+
+def _decode(code: rle.Rle | None) -> Mask | None:
+    if code is None:
+        return None
+    check_size(code["size"], "a mask")
+    return rle.decode(code)

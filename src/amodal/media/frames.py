@@ -2,23 +2,26 @@
 
 import math
 from collections.abc import Generator
+from contextlib import closing
 from pathlib import Path
 
 from amodal.errors import DamagedInputError, InputError
 from amodal.media.pictures import list_pictures, read_picture
-from amodal.media.source import Source, Still
+from amodal.media.source import Still, Stored
 
 DEFAULT_RATE = 25.0
 
 
-class Frames(Source):
+class Frames(Stored):
     def __init__(self, path: Path, rate: float = DEFAULT_RATE) -> None:
         if not (math.isfinite(rate) and 0.001 <= rate <= 10_000):
             raise InputError(f"fps {rate}: must be between 0.001 and 10000")
-        self.path, self.rate = path, rate
+        super().__init__(path)
+        self.rate = rate
         self.paths = list_pictures(path) if path.is_dir() else [path]
         self.length = len(self.paths)
-        self.size = self._first_size()
+        with closing(self.read()) as stills:
+            self.size = next(stills).rgb.shape[:2]
 
     def files(self) -> list[Path]:
         return self.paths

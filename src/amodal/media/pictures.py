@@ -20,6 +20,11 @@ def is_picture(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES
 
 
+def check_size(size: Size, name: object) -> None:
+    if size[0] * size[1] > MAX_PIXELS:
+        raise InputError(f"{name}: larger than {MAX_PIXELS // 10**6} megapixels")
+
+
 def read_picture(path: Path) -> Picture:
     """The picture as a viewer shows it: upright, 8-bit RGB."""
     try:
@@ -72,4 +77,5 @@ def check_picture(picture: object) -> Picture:
     array = np.asarray(picture)
     if array.ndim != 3 or array.shape[2] != 3 or array.dtype != np.uint8 or not array.size:
         raise InputError(f"a picture must be H x W x 3 uint8 RGB, not {array.shape} {array.dtype}")
+    check_size(array.shape[:2], "a picture")
     return np.ascontiguousarray(array)

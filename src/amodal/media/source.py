@@ -1,15 +1,21 @@
-"""Videos, pictures and folders of frames, all as upright RGB frames with their own times."""
+"""Videos, pictures, folders, cameras and streams, all as upright RGB frames with their times."""
 
 import hashlib
 import os
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Generator
 from contextlib import closing
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from amodal.errors import InputError
+from amodal.media.addresses import local_path
 from amodal.structures import Picture, Size
+
+if TYPE_CHECKING:
+    from amodal.media.sound import Samples
+
+__all__ = ["Source", "Still", "Stored", "local_path"]
 
 
 class Still(NamedTuple):
@@ -19,22 +25,47 @@ class Still(NamedTuple):
 
 
 class Source(ABC):
-    """Creating one refuses unreadable input. Each `read` starts from the first frame."""
+    """Creating one refuses unreadable input."""
 
-    path: Path
+    location: str  # an absolute path, or an address without its secrets
     size: Size
     rate: float  # nominal frames per second
     length: int | None  # frames, as far as the source declares
+    is_live = False  # whether what it shows is gone once it has passed
 
     @abstractmethod
     def read(self) -> Generator[Still, None, None]:
         """Give every readable frame, then raise `DamagedInputError` if some were not."""
 
     @abstractmethod
+    def fingerprint(self) -> str:
+        """Tells sources apart."""
+
+    def read_until(self, stop: threading.Event) -> Generator[Still, None, None]:
+        with closing(self.read()) as stills:
+            for still in stills:
+                if stop.is_set():
+                    return
+                yield still
+
+    def sound(self) -> Generator["Samples", None, None]:
+        yield from ()
+
+    def close(self) -> None:  # noqa: B027
+        """Give up a connection or a device."""
+
+
+class Stored(Source):
+    """A source on disk. Each `read` starts from the first frame."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.location = path, str(path.resolve())
+
+    @abstractmethod
     def files(self) -> list[Path]: ...
 
     def fingerprint(self) -> str:
-        """Tells sources apart, wherever they lie, by sizes and samples of their content."""
+        """By sizes and samples of the content, so that it may move."""
         digest, files = hashlib.sha256(), self.files()
         for path in filter(lambda path: os.access(path, os.R_OK), files):  # `read` names the rest
             length = path.stat().st_size
@@ -44,18 +75,3 @@ class Source(ABC):
                     digest.update(file.read(4096))
             digest.update(length.to_bytes(8))
         return digest.hexdigest()
-
-    def _first_size(self) -> Size:
-        with closing(self.read()) as stills:
-            height, width = next(stills).rgb.shape[:2]
-        return height, width
-
-
-def local_path(source: str | os.PathLike[str]) -> Path:
-    """Refuse addresses, without repeating them: they can hold passwords."""
-    text = os.fspath(source)
-    if not (text and Path(text).exists()):
-        if "://" in text or text.isdecimal():
-            raise InputError("cameras and streams are not supported; give a file or a folder")
-        raise InputError(f"{text or repr(text)}: no such file or folder")
-    return Path(text)

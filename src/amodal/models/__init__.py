@@ -43,6 +43,10 @@ def build(model: str | Path = DEFAULT, weights: str | Path | None = None) -> "Mo
     from amodal.models import folder
 
     name = str(model)
+    if name.startswith("hf:"):
+        from amodal.models.hf import HubSegmenter
+
+        return HubSegmenter(name, weights)
     if name not in MODELS or isinstance(model, Path):
         if not Path(model).is_dir():
             raise InputError(f"model {model}: not a model folder, nor one of {', '.join(MODELS)}")

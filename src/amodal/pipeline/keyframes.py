@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import cv2
 
-from amodal.errors import DamagedInputError
 from amodal.media.pictures import resized
 from amodal.media.source import Still
 from amodal.structures import Picture
@@ -25,25 +24,19 @@ def keyframes(stills: Iterable[Still]) -> Iterator[Keyframe]:
     """The first and last frames, and those on both sides of a cut, are always among them."""
     key: tuple[float, Picture] | None = None  # the last keyframe's time and thumbnail
     held: tuple[Keyframe, Picture] | None = None  # a frame whose successor decides its fate
-    damage = None
-    try:
-        for still in stills:
-            small, skipped = resized(still.rgb, THUMBNAIL), []
-            if held:
-                (last, earlier), last_small = held
-                is_near = key and still.time - key[0] <= MAX_GAP
-                if key and is_near and _is_alike(key[1], last_small) and _is_alike(key[1], small):
-                    skipped = [*earlier, (last.number, last.time)]
-                else:
-                    key = last.time, last_small
-                    yield held[0]
-            held = Keyframe(still, skipped), small
-    except DamagedInputError as error:
-        damage = error
+    for still in stills:
+        small, skipped = resized(still.rgb, THUMBNAIL), []
+        if held:
+            (last, earlier), last_small = held
+            is_near = key and still.time - key[0] <= MAX_GAP
+            if key and is_near and _is_alike(key[1], last_small) and _is_alike(key[1], small):
+                skipped = [*earlier, (last.number, last.time)]
+            else:
+                key = last.time, last_small
+                yield held[0]
+        held = Keyframe(still, skipped), small
     if held:
         yield held[0]
-    if damage:
-        raise damage
 
 
 def _is_alike(a: Picture, b: Picture) -> bool:

@@ -13,8 +13,8 @@ from amodal.data.formats import coco
 from amodal.data.reading import read_dataset
 from amodal.errors import InputError
 from amodal.files import read_json, replacing
+from amodal.media.addresses import local_path
 from amodal.media.pictures import list_pictures
-from amodal.media.source import local_path
 from amodal.pipeline.rendering import Report
 from amodal.pipeline.segmenter import Segmenter
 from amodal.pipeline.threads import ordered_map

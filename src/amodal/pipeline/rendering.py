@@ -1,17 +1,17 @@
-"""Drawing tracks over their source, which is decoded a second time for it."""
+"""Drawing tracks over their source. A file is decoded a second time for it."""
 
 from collections.abc import Callable, Generator, Iterable
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
-from amodal.data.tracks import read_tracks
 from amodal.errors import DamagedInputError, InputError
 from amodal.media import overlay
-from amodal.media.frames import DEFAULT_RATE
-from amodal.media.opening import open_source
-from amodal.media.source import Source
+from amodal.media.replay import Replay
+from amodal.media.source import Source, Stored
 from amodal.media.writer import video_writer
 from amodal.pipeline import runs
+from amodal.pipeline.damage import damage_last
+from amodal.pipeline.reading import Run
 from amodal.pipeline.stopwatch import Stopwatch
 from amodal.pipeline.threads import ordered_map
 from amodal.structures import Frame
@@ -23,46 +23,35 @@ def drawn(
     frames: Iterable[Frame], source: Source, path: Path, watch: Stopwatch
 ) -> Generator[Frame, None, None]:
     """Pass `frames` on, while another thread draws them into a video at `path`."""
-    damage = None
-    with closing(source.read()) as stills, video_writer(path, source.size, source.rate) as write:
+    with damage_last(frames) as frames, ExitStack() as stack:
+        sound = stack.enter_context(closing(source.sound()))
+        replay = (
+            stack.enter_context(closing(Replay(source))) if isinstance(source, Stored) else None
+        )
+        writer = video_writer(path, source.size, source.rate, sound, growing=source.is_live)
+        write = stack.enter_context(writer)
 
         def draw(frame: Frame) -> Frame:
             with watch("overlay"):
-                still = next((s for s in stills if s.number == frame.index), None)
-                if still is None or any(o.mask.size != source.size for o in frame.objects):
-                    raise InputError(f"{source.path}: does not fit frame {frame.index} of its run")
-                write(overlay.draw(still.rgb, frame.objects), still.time)
+                rgb = replay.picture(frame.index) if replay else frame.picture
+                if rgb is None or any(obj.mask.size != source.size for obj in frame.objects):
+                    raise InputError(f"{source.location}: does not fit frame {frame.index}")
+                write(overlay.draw(rgb, frame.objects), round(frame.time, 6))
             return frame
 
-        try:
-            yield from ordered_map(draw, frames, workers=1, ahead=8)
-        except DamagedInputError as error:
-            damage = error
-    if damage:
-        raise damage
+        yield from ordered_map(draw, frames, workers=1, ahead=8 if replay else 1)
 
 
-def render(folder: Path, report: Report, moved_source: Path | None = None) -> Path:
+def render(run: Run, report: Report, moved_source: Path | None = None) -> Path:
     """Draw a run's overlay again. The old one stays until the new one is whole."""
-    record = runs.read_record(folder)
-    try:
-        path, wanted = moved_source or Path(record["source"]), record["source_hash"]
-        fps = record["settings"].get("fps", DEFAULT_RATE)
-    except KeyError as error:
-        raise InputError(f"{folder / runs.RECORD}: {error} is missing") from error
-    if not path.exists():
-        raise InputError(f"{path}: this run's source is not there; --source says where it is")
-    source = open_source(path, fps)
-    if source.fingerprint() != wanted:
-        raise InputError(f"{path}: is not the source that {folder} was made from")
+    source, path = run.source(moved_source), run.folder / runs.OVERLAY
     # Check first, so that a damaged file never costs the overlay that it once gave.
-    if (folder / runs.OVERLAY).exists():
+    if path.exists():
         try:
-            sum(1 for _ in read_tracks(folder / runs.TRACKS))
+            sum(1 for _ in run)
         except DamagedInputError as error:
             raise InputError(str(error)) from error
-    frames = read_tracks(folder / runs.TRACKS)
-    with closing(drawn(frames, source, folder / runs.OVERLAY, Stopwatch())) as done:
+    with closing(drawn(run, source, path, Stopwatch())) as done:
         for frame in done:
-            report(frame.index + 1, record.get("frames") or None)
-    return folder / runs.OVERLAY
+            report(frame.index + 1, run.record.get("frames") or None)
+    return path

@@ -3,18 +3,22 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
-from itertools import takewhile
+from functools import partial
 from pathlib import Path
 
 from amodal import models
-from amodal.errors import DamagedInputError, InputError
+from amodal.errors import InputError
+from amodal.media.canvas import Canvas
 from amodal.media.frames import DEFAULT_RATE
 from amodal.media.opening import open_source
-from amodal.media.source import Source
+from amodal.media.replay import Replay
+from amodal.media.source import Source, Still, Stored
+from amodal.media.stream import PATIENCE
 from amodal.models.base import Model, Selection
+from amodal.pipeline.damage import damage_last
 from amodal.pipeline.keyframes import Keyframe, Skipped, keyframes
 from amodal.pipeline.segmenter import MAX_OVERLAP, Segmenter, check_classes, check_score
 from amodal.pipeline.stopwatch import Stopwatch
@@ -50,7 +54,9 @@ class Pipeline:
         live: bool = False,
         every_frame: bool = False,
         tracker: str = "auto",
+        one_at_a_time: bool = False,
     ) -> "Pipeline":
+        """`one_at_a_time` gives each frame all cores, which suits live sources."""
         chosen, built = Runtime.choose(runtime, device), models.build(model, weights)
         threshold = built.viewing_score if min_score is None else check_score(min_score)
         tracker = _check_tracker(tracker, built)
@@ -59,15 +65,37 @@ class Pipeline:
         if tracker != "amodal":  # the published trackers see every frame and every duplicate
             every_frame = True
             wanted = Selection(threshold if tracker == "mt" else wanted.min_score)
-        segmenter = Segmenter(built, chosen, wanted, chosen.workers)
+        segmenter = Segmenter(built, chosen, wanted, 1 if one_at_a_time else chosen.workers)
         return cls(segmenter, threshold, check_classes(classes, built), live, every_frame, tracker)
+
+    def fitted_to(self, source: Source) -> "Pipeline":
+        """What can be read only once is tracked without look-ahead."""
+        return self if isinstance(source, Stored) else replace(self, live=True)
 
     def frames(
         self, source: Source, watch: Stopwatch | None = None, stop: threading.Event | None = None
     ) -> Generator[Frame, None, None]:
         """Track a source. Once `stop` is set, the frames already read still come out."""
-        watch, stop = watch or Stopwatch(), stop or threading.Event()
-        stills = takewhile(lambda _: not stop.is_set(), watch.each("decode", source.read()))
+        watch, reading = watch or Stopwatch(), source.read_until(stop or threading.Event())
+        with closing(reading), damage_last(watch.each("decode", reading)) as stills:
+            if isinstance(source, Stored):
+                picture = Replay(source).picture
+                for frame in self._frames(stills, watch):
+                    yield replace(frame, canvas=Canvas(source.size, partial(picture, frame.index)))
+            else:
+                yield from self._as_they_come(stills, watch)
+
+    def _as_they_come(self, stills: Iterable[Still], watch: Stopwatch) -> Iterator[Frame]:
+        """Nothing waits in a queue, so a result is as fresh as the model allows."""
+        tracker, segment = self._new_tracker(), self.segmenter.for_video()
+        for number, time, rgb in stills:
+            with watch("segment"):
+                instances = segment(rgb)
+            with watch("track"):
+                frame = self._listed(tracker.update(rgb, instances, time))
+            yield replace(frame, index=number, canvas=Canvas.holding(rgb))
+
+    def _frames(self, stills: Iterable[Still], watch: Stopwatch) -> Iterator[Frame]:
         if self.live or self.every_frame:
             keys: Iterable[Keyframe] = (Keyframe(still, []) for still in stills)
         else:
@@ -75,11 +103,15 @@ class Pipeline:
         before = None
         with closing(self._tracked(keys, watch)) as tracked:
             for frame, skipped in tracked:
-                if self.classes is not None:
-                    frame = frame.keeping({o.id for o in frame.objects if o.label in self.classes})
+                frame = self._listed(frame)
                 if before:
                     yield from watch.each("track", (between(before, frame, *s) for s in skipped))
                 yield (before := frame)
+
+    def _listed(self, frame: Frame) -> Frame:
+        if self.classes is None:
+            return frame
+        return frame.keeping({obj.id for obj in frame.objects if obj.label in self.classes})
 
     def _tracked(
         self, keys: Iterable[Keyframe], watch: Stopwatch
@@ -97,23 +129,17 @@ class Pipeline:
             number, skipped = waiting.popleft()
             return replace(frame, index=number), skipped
 
-        damage = None
-        try:
-            with closing(ordered_map(segment, keys, self.segmenter.workers)) as segmented:
-                for ((number, time, rgb), skipped), instances in segmented:
-                    waiting.append((number, skipped))
-                    with watch("track"):
-                        if hindsight:
-                            settled = hindsight.update(rgb, instances, time)
-                        else:
-                            settled = [tracker.update(rgb, instances, time)]
-                    yield from map(numbered, settled)
-        except DamagedInputError as error:
-            damage = error
+        with closing(ordered_map(segment, keys, self.segmenter.workers)) as segmented:
+            for ((number, time, rgb), skipped), instances in segmented:
+                waiting.append((number, skipped))
+                with watch("track"):
+                    if hindsight:
+                        settled = hindsight.update(rgb, instances, time)
+                    else:
+                        settled = [tracker.update(rgb, instances, time)]
+                yield from map(numbered, settled)
         if hindsight:
             yield from map(numbered, watch.each("track", hindsight.finish()))
-        if damage:
-            raise damage
 
     def _new_tracker(self) -> Tracker | EmbeddingTracker:
         if self.tracker == "amodal":
@@ -131,7 +157,7 @@ def _check_tracker(name: str, model: Model) -> str:
 
 
 def track(
-    source: str | os.PathLike[str],
+    source: str | int | os.PathLike[str],
     model: str | Path = models.DEFAULT,
     *,
     weights: str | Path | None = None,
@@ -143,15 +169,17 @@ def track(
     every_frame: bool = False,
     fps: float = DEFAULT_RATE,
     tracker: str = "auto",
+    reconnect: float = PATIENCE,
 ) -> Generator[Frame, None, None]:
-    """Track every object in a video, a picture or a folder of frames, lazily.
+    """Track every object in a video, a picture, a folder of frames, a camera or a URL, lazily.
 
     Results are held back a few seconds and corrected in hindsight, unless `live` is set.
     Calm frames between two close ones are interpolated, unless it or `every_frame` is.
+    A live source drops stale frames, and is given `reconnect` seconds when its signal is lost.
     Unreadable input raises `InputError` at once; damage raises `DamagedInputError` after
     the last readable frame.
     """
-    opened = open_source(source, fps)
+    opened = open_source(source, fps, reconnect)
     pipeline = Pipeline.load(
         model,
         weights=weights,
@@ -162,5 +190,6 @@ def track(
         live=live,
         every_frame=every_frame,
         tracker=tracker,
+        one_at_a_time=not isinstance(opened, Stored),
     )
     return pipeline.frames(opened)

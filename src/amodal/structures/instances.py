@@ -1,13 +1,21 @@
 """What a segmenter finds in one picture."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from amodal.structures.boxes import from_corners
+from amodal.structures.detections import labels_of, masks_of, to_detections
 from amodal.structures.mask import Mask
 from amodal.structures.types import Floats
+
+if TYPE_CHECKING:
+    from supervision import Detections
+
+CARRIED = "embeddings", "amodal_boxes", "box_scores"  # in the `data` of supervision's detections
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +60,38 @@ class Instances:
             np.array([mask.box for mask in visible], float).reshape(-1, 4),
             None if amodal is None else _masks(amodal),
             vectors,
+        )
+
+    @classmethod
+    def from_supervision(
+        cls, detections: "Detections", categories: Mapping[str, int] | None = None
+    ) -> "Instances":
+        """`categories`, ids by name, is for detections that carry no class names."""
+        data, scores = detections.data, detections.confidence
+        masks, amodal = masks_of(detections), data.get("amodal")
+        is_whole = any(data.get("is_amodal", ()))
+        arrays = {name: np.asarray(data[name]) for name in CARRIED if name in data}
+        return cls(
+            None if is_whole else masks,
+            labels_of(detections, categories),
+            np.ones(len(masks)) if scores is None else np.asarray(scores, float),
+            None if is_whole else from_corners(np.asarray(detections.xyxy, float)),
+            masks if is_whole else None if amodal is None else _masks(amodal),
+            **arrays,
+        )
+
+    def to_supervision(self, categories: Mapping[str, int] | None = None) -> "Detections":
+        """Visible masks and boxes. The rest goes in `data`, and comes back from there."""
+        has_both = self.visible is not None and self.amodal is not None
+        return to_detections(
+            self.masks,
+            [mask.box for mask in self.masks] if self.boxes is None else self.boxes,
+            self.labels,
+            self.scores,
+            categories,
+            amodal=list(self.amodal or ()) if has_both else None,
+            is_amodal=np.ones(len(self), bool) if self.visible is None else None,
+            **{name: getattr(self, name) for name in CARRIED},
         )
 
     @property
