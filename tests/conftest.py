@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+import scripted
 from PIL import Image
 from skimage import data
 
@@ -75,3 +76,9 @@ def labelled(tmp_path_factory):
     document = {"images": images, "annotations": annotations, "categories": categories}
     (folder / "labels.json").write_text(json.dumps(document))
     return folder / "labels.json"
+
+
+@pytest.fixture
+def balls(monkeypatch):
+    """Every model is the scripted one, in this process."""
+    monkeypatch.setattr("amodal.models.build", scripted.build)

@@ -1,6 +1,5 @@
 """Why an object has vanished: it left the picture, it is covered, or the detector missed it."""
 
-
 import numpy as np
 
 from amodal.structures import Mask
