@@ -30,6 +30,8 @@ def build(model=None, weights=None):
         def __init__(self):
             self.categories = {"ball": 1}
 
+        load = card = None
+
         def stages(self):
             return {}
 

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -15,7 +15,7 @@ from amodal.errors import InputError, reason
 from amodal.files import read_json
 from amodal.media.warp import draw_mask
 from amodal.models import hub
-from amodal.models.base import Model, Selection, Stage
+from amodal.models.base import Card, Model, Selection, Stage
 from amodal.structures import Instances, Picture
 from amodal.structures.boxes import box_iou, suppress
 
@@ -45,11 +45,9 @@ class HubSegmenter(Model):
     published_min_score = 0.0
     candidate_score = 0.3
     viewing_score = 0.5
-    eager_only = True  # its graph depends on the picture's size, so a traced one would be wrong
+    traceable = False  # its graph depends on the picture's size
 
-    def __init__(self, name: str, weights: str | Path | None = None) -> None:
-        if weights is not None:
-            raise InputError(f"weights {weights}: {name} has only its own")
+    def __init__(self, name: str) -> None:
         try:
             import transformers
         except ImportError:
@@ -75,6 +73,15 @@ class HubSegmenter(Model):
         self.network, self.weights_hash = Network(network, KINDS[kind][1]), digest.hexdigest()
         self.labels: dict[int, str] = network.config.id2label
         self.categories = {label: id for id, label in self.labels.items()}
+
+    @classmethod
+    def load(cls, name: str, weights: str | Path | None, card: Card | None) -> Self:
+        if weights is not None:
+            raise InputError(f"weights {weights}: {name} has only its own")
+        return cls(name)
+
+    def card(self) -> dict[str, Any]:
+        raise InputError(f"{self.name}: is trained and exported with transformers' own tools")
 
     def stages(self) -> dict[str, nn.Module]:
         return {"network": self.network}
