@@ -53,6 +53,7 @@ def cluster(tmp_path_factory):
     paths = [folder, Path(__file__).parent, Path(amodal.__file__).parents[1]]
     environment = os.environ | {
         "PYTHONPATH": os.pathsep.join(map(str, paths)),
+        "HOME": str(folder),  # where Ray keeps a token
         "BALLS_LOG": str(folder / "log"),
         "BALLS_SECONDS": "0.02",
         "RAY_USAGE_STATS_ENABLED": "0",
@@ -86,7 +87,7 @@ def test_a_batch_is_spread_and_outlives_a_killed_worker(cluster, amodal_here, ba
         os.kill(int(victim), signal.SIGKILL)
         out, errors = process.communicate()
     assert process.returncode == 2 and errors.count("\n") == 1 and "bad.mp4" in errors, errors
-    assert out.count("\n") == 6
+    assert out.count(" FPS on ") == 6
     loads = log.read_text().splitlines()
     assert len(loads) == len(set(loads)) and 2 <= len(loads) <= 3
 

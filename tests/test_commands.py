@@ -49,7 +49,12 @@ def run(finished, tmp_path):
 
 
 def test_a_run_holds_what_the_format_promises(run):
-    assert {p.name for p in run.iterdir()} == {"run.json", "tracks.jsonl", "overlay.mp4"}
+    assert {p.name for p in run.iterdir()} == {
+        "run.json",
+        "tracks.jsonl",
+        "tracks.csv",
+        "overlay.mp4",
+    }
     expected = {"format": 1, "width": 560, "height": 400, "frames": 6, "complete": True}
     assert record(run).items() >= expected.items() and overlay_length(run) == 6
     assert [(f["frame"], f["time"]) for f in lines(run)] == [(n, n / 25) for n in range(6)]

@@ -95,22 +95,31 @@ def segment():
     return amodal.load(runtime="eager", min_score=0.5)
 
 
+@pytest.fixture(scope="module")
+def astronaut(segment):
+    return person(segment, data.astronaut()).visible
+
+
+def person(segment, rgb):
+    objects = amodal.Tracker().update(rgb, segment(rgb)).objects
+    return max((o for o in objects if o.label == "person"), key=lambda o: o.visible.area)
+
+
 @pytest.mark.parametrize(
     ("size", "side", "corner"),
-    [((1920, 1080), 900, (100, 950)), ((600, 3600), 600, (2700, 0)), ((2160, 3840), 1800, (1900, 300))],
+    [
+        ((1920, 1080), 900, (100, 950)),
+        ((600, 3600), 600, (2700, 0)),
+        ((2160, 3840), 1800, (1900, 300)),
+    ],
     ids=["portrait", "very wide", "4K"],
-)  # fmt: skip
-def test_masks_lie_on_their_objects_in_pictures_of_any_shape(segment, size, side, corner):
+)
+def test_masks_lie_on_their_objects_in_pictures_of_any_shape(segment, astronaut, size, side, corner):
     """The astronaut is pasted at a known place and scale; her mask must follow."""
-
-    def person(rgb):
-        objects = amodal.Tracker().update(rgb, segment(rgb)).objects
-        return max((o for o in objects if o.label == "person"), key=lambda o: o.visible.area)
-
     (x, y), rgb = corner, np.full((*size, 3), 128, np.uint8)
     rgb[y : y + side, x : x + side] = resized(data.astronaut(), (side, side))
-    alone = Image.fromarray(np.asarray(person(data.astronaut()).visible)).resize((side, side))
-    expected, found = Mask.from_crop(np.array(alone), x, y, size), person(rgb)
+    alone = Image.fromarray(np.asarray(astronaut)).resize((side, side))
+    expected, found = Mask.from_crop(np.array(alone), x, y, size), person(segment, rgb)
     assert found.visible.size == size and found.visible.iou(expected) > 0.8
     centres = [
         np.argwhere(m.crop).mean(0) + np.array([m.y, m.x]) for m in (found.visible, expected)

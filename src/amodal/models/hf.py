@@ -45,7 +45,6 @@ class HubSegmenter(Model):
     published_min_score = 0.0
     candidate_score = 0.3
     viewing_score = 0.5
-    traceable = False  # its graph depends on the picture's size
 
     def __init__(self, name: str) -> None:
         try:

@@ -18,12 +18,12 @@ from amodal.media.replay import Replay
 from amodal.media.source import Source, Still, Stored
 from amodal.media.stream import PATIENCE
 from amodal.models.base import Model, Selection
+from amodal.pipeline.choosing import choose
 from amodal.pipeline.damage import damage_last
 from amodal.pipeline.keyframes import Keyframe, Skipped, keyframes
 from amodal.pipeline.segmenter import MAX_OVERLAP, Segmenter, check_classes, check_score
 from amodal.pipeline.stopwatch import Stopwatch
 from amodal.pipeline.threads import ordered_map
-from amodal.runtime import Runtime
 from amodal.structures import Frame, Instances
 from amodal.tracking import Hindsight, Tracker
 from amodal.tracking.inbetween import between
@@ -57,7 +57,7 @@ class Pipeline:
         one_at_a_time: bool = False,
     ) -> "Pipeline":
         """`one_at_a_time` gives each frame all cores, which suits live sources."""
-        chosen, built = Runtime.choose(runtime, device), models.build(model, weights)
+        chosen, built = choose(model, weights, runtime, device)
         threshold = built.viewing_score if min_score is None else check_score(min_score)
         tracker = _check_tracker(tracker, built)
         # Every class is segmented: the unwanted ones still hide the wanted.

@@ -127,12 +127,11 @@ def complete(shape: Shape, sighting: Sighting, others: Others) -> Completion:
     hidden, missing = _thick(covered, 3) & lacking, 0.0
     # Slivers along the outline are misalignment or a moved limb, so only thick pieces count.
     count, pieces = cv2.connectedComponents((_thick(lacking, 7) & lacking).view(np.uint8))
-    # With no guess, the occluder's edge counts against the fit, and is half a sliver's outline.
-    large, tight = (0.08, MIN_FIT) if sighting.guess is None else (0.2, TIGHT_FIT)
+    large = 0.08 if sighting.guess is None else 0.2
     for piece in (pieces == index for index in range(1, count)):
         share = np.count_nonzero(piece) / total
         is_backed = seen.guessed[piece].mean() > MIN_GUESSED or covered[piece].mean() > MIN_COVERED
-        if is_backed or (fit > tight and share > large):
+        if is_backed or (fit > TIGHT_FIT and share > large):
             hidden |= piece
         else:
             missing += share * (1 - covered[piece].mean())

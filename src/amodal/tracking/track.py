@@ -118,6 +118,12 @@ class Track:
         else:
             shape = find_again([self.seen.shape, self.now.shape], sighting, others)
         found = complete(shape, sighting, others)
+        if not found.fits and sighting.guess is None and self.seen.occlusion > CLEAR:
+            # Its flow may have been that of the occluder's edge, and no guess says otherwise.
+            coasted = self.now.shape.shifted(self._coasting_step - self.now.step)
+            coasted = align(coasted, sighting, others)
+            if (instead := complete(coasted, sighting, others)).fits:
+                shape, found = coasted, instead
         if found.fits or not self.flow:
             self._fitted_at = time
         is_said_whole = guessed.clear and sighting.guess is not None
