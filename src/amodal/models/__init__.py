@@ -89,6 +89,10 @@ def build(model: str | Path = DEFAULT, weights: str | Path | None = None) -> "Mo
     """Build a model by name or from a model folder. `weights` is a file, or "random"."""
     from amodal.models import folder
 
+    if str(model).startswith("hf:"):
+        from amodal.models.hf import HubSegmenter
+
+        return HubSegmenter.load(str(model), weights, None)
     name, kind, card = find(model)
     if weights == "random":
         return kind.load(name, "random", card)
