@@ -8,6 +8,7 @@ import torch
 from torch.nn import functional as F
 
 from amodal import models
+from amodal.models import folder
 from amodal.models.base import Selection
 from amodal.nn.batch import Batch, Targets
 
@@ -56,10 +57,31 @@ def batch(model, frames=(0, 4), references=(1, 2)):
     for _, labels, ids, *kinds in scenes:
         padding = 0, pictures.shape[3] - size[1], 0, pictures.shape[2] - size[0]
         masks = {
-            kind: F.pad(F.interpolate(torch.tensor(x[None], dtype=torch.uint8), size)[0], padding) > 0
+            kind: F.pad(F.interpolate(torch.tensor(x[None], dtype=torch.uint8), size)[0], padding)
+            > 0
             for kind, x in zip(("visible", "amodal"), kinds, strict=True)
         }
         boxes = {kind: torch.tensor(seeded.corners(np.asarray(x))) for kind, x in masks.items()}
-        targets.append(Targets(size, torch.tensor(labels), torch.tensor(ids), boxes, masks, torch.zeros(0, 4)))
+        targets.append(
+            Targets(size, torch.tensor(labels), torch.tensor(ids), boxes, masks, torch.zeros(0, 4))
+        )
     others = batch(model, references, ()) if references and model.learns_from_pairs else None
     return Batch(pictures, targets, others)
+
+
+def small(name, categories=None):
+    """A narrow form of a system, with seeded weights."""
+    _, kind, _ = models.find(name)
+    design = kind.designs[name]
+    backbone = {"backbone": design.backbones[-1]} if design.backbones else {}
+    design = design.changed({"size": 96, "width": 64, **backbone})
+    model = kind(name, design, categories or design.categories).eval()
+    for key, tensor in model.published_weights().items():
+        tensor.copy_(torch.from_numpy(seeded.weights(key, tensor.shape)))
+    model.rehash()
+    return model
+
+
+def saved(model, path):
+    folder.write_folder(path, model.card(), model.published_weights())
+    return path

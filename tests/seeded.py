@@ -48,7 +48,9 @@ def scene(frame):
     y, x = np.mgrid[:HEIGHT, :WIDTH]
     picture = rng.integers(90, 140, (HEIGHT, WIDTH, 3)).astype(np.uint8)
     ids, masks = [n for n in range(4) if n != 3 - frame], []
-    for n, (cx, cy, a, b) in enumerate([(70, 70, 50, 45), (120, 90, 35, 50), (185, 40, 20, 24), (30, 125, 17, 12)]):
+    for n, (cx, cy, a, b) in enumerate(
+        [(70, 70, 50, 45), (120, 90, 35, 50), (185, 40, 20, 24), (30, 125, 17, 12)]
+    ):
         colour = rng.integers(0, 256, 3)
         if n in ids:
             masks.append(((x - cx - 5 * frame) / a) ** 2 + ((y - cy) / b) ** 2 < 1)

@@ -49,7 +49,9 @@ def test_features_heads_and_instances(system):
         for kind, boxes in (("visible", found.boxes), ("amodal", found.amodal_boxes)):
             assert (boxes is not None) == (f"{kind}_boxes" in wanted)
             if boxes is not None:
-                assert boxes[row] == pytest.approx(from_corners(np.array(wanted[f"{kind}_boxes"])), abs=0.01)
+                assert boxes[row] == pytest.approx(
+                    from_corners(np.array(wanted[f"{kind}_boxes"])), abs=0.01
+                )
             assert (getattr(found, kind) is not None) == (kind in wanted)
             if kind in wanted:
                 area, *centre = seeded.outline(getattr(found, kind)[row])
@@ -71,18 +73,26 @@ def test_losses(system, monkeypatch):
     with torch.no_grad():
         ours = model.train().losses(observing.batch(model))
     tolerance = 3e-3 if model.name.startswith("so") else 1e-4
-    assert {name: float(ours[name]) for name in theirs["losses"]} == pytest.approx(theirs["losses"], rel=tolerance)
+    assert {name: float(ours[name]) for name in theirs["losses"]} == pytest.approx(
+        theirs["losses"], rel=tolerance
+    )
 
 
 @pytest.mark.parametrize(
     ("name", "tracker"),
-    [("qd 0.01", QuasiDenseTracker(0.01)), ("qd 0.7", QuasiDenseTracker(0.7)), ("mt", MaskTrackTracker(0))],
+    [
+        ("qd 0.01", QuasiDenseTracker(0.01)),
+        ("qd 0.7", QuasiDenseTracker(0.7)),
+        ("mt", MaskTrackTracker(0)),
+    ],
 )
 def test_track_ids(name, tracker):
     for frame, wanted in enumerate(TRACKERS[name]):
         boxes, scores, labels, embeddings = seeded.detections(frame)
         masks = (Mask.empty((1, 1)),) * len(boxes)
-        found = Instances(masks, tuple(map(str, labels)), scores, from_corners(boxes), None, embeddings)
+        found = Instances(
+            masks, tuple(map(str, labels)), scores, from_corners(boxes), None, embeddings
+        )
         ids = tracker.identify(found)
         assert [ids.get(row, 0) - 1 for row in range(len(found))] == wanted, frame
 

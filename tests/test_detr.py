@@ -136,7 +136,8 @@ def test_openvino_makes_its_first_call_alone(monkeypatch):
     """Two first calls at once deadlock in its bindings."""
     from amodal.runtime import openvino
 
-    stage, infer, locked = openvino.OpenVinoStage(torch.nn.ReLU(), ""), openvino._infer, []
+    stage = Runtime("openvino", "cpu").compile(torch.nn.ReLU(), "")
+    infer, locked = openvino._infer, []
     monkeypatch.setattr(
         openvino, "_infer", lambda *a: locked.append(stage.lock.locked()) or infer(*a)
     )

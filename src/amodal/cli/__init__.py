@@ -5,8 +5,10 @@ import sys
 import typer
 
 from amodal.cli import data
+from amodal.cli.benchmark import benchmark
 from amodal.cli.demo import demo
 from amodal.cli.evaluate import evaluate
+from amodal.cli.export import export
 from amodal.cli.models import models
 from amodal.cli.render import render
 from amodal.cli.segment import segment
@@ -23,7 +25,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (track, demo, render, segment, evaluate, train, models):
+for command in (track, demo, render, segment, evaluate, train, benchmark, export, models):
     app.command()(command)
 app.add_typer(data.app, name="data")
 

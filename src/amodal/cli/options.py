@@ -12,8 +12,9 @@ Weights = Annotated[
     str | None, Option(metavar="FILE|random", help="Other weights than the model's own.")
 ]
 Device = Annotated[Literal["auto", "cpu", "cuda"], Option(help="auto: a GPU if there is one.")]
+RuntimeName = Literal["auto", "eager", "cuda-graph", "openvino", "onnx", "tensorrt"]
 Runtime = Annotated[
-    Literal["auto", "eager", "cuda-graph", "openvino"],
+    RuntimeName,
     Option(help="auto: OpenVINO on a CPU, CUDA graphs on a GPU."),
 ]
 Classes = Annotated[str | None, Option(metavar="A,B", help="Only these classes, as in person,car.")]

@@ -94,9 +94,34 @@ def build(model: str | Path = DEFAULT, weights: str | Path | None = None) -> "Mo
 
         return HubSegmenter.load(str(model), weights, None)
     name, kind, card = find(model)
+    if card and "export" in card:
+        if weights:
+            raise InputError(f"weights {weights}: {model} is an export, whose weights are fixed")
+        return _exported(kind.outline(name, card), Path(model), card["export"])
     if weights == "random":
         return kind.load(name, "random", card)
     path = Path(weights) if weights else Path(model) / folder.WEIGHTS if card else None
     if not card and path and path.name == folder.WEIGHTS and path.with_name(folder.CARD).exists():
         card = folder.read_card(path.parent)  # it names the classes
     return kind.load(name, path, card)
+
+
+def _exported(model: "Model", folder: Path, facts: Any) -> "Model":
+    from amodal.models.base import Export
+
+    try:
+        suffix = {"onnx": ".onnx", "openvino": ".xml"}[facts["format"]]
+        graphs = {
+            n: (folder / f"{n}{suffix}", facts["stages"][n]["precision"]) for n in model.stages()
+        }
+        model.export = Export(facts["format"], facts["precision"], graphs)
+        model.weights_hash = facts["hash"]
+        model.set_random(facts["random_weights"])
+    except (KeyError, TypeError) as error:
+        raise InputError(
+            f"{folder}: its model.json does not describe an export: {error}"
+        ) from error
+    for path, _ in graphs.values():
+        if not path.is_file():
+            raise InputError(f"{path}: is missing from the export")
+    return model

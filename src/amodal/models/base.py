@@ -23,6 +23,15 @@ class Selection:
     max_overlap: float = 1.0  # of two boxes with a higher IoU, the weaker is dropped
 
 
+@dataclass(frozen=True)
+class Export:
+    """The graphs that stand in for a model's stages."""
+
+    format: str
+    precision: str
+    graphs: Mapping[str, tuple[Path, str]]  # each stage's file and precision
+
+
 class Model(ABC):
     name: str
     categories: Mapping[str, int]  # id by name
@@ -34,11 +43,21 @@ class Model(ABC):
     tracker = "amodal"  # the one that it is published with
     temperature: float | None = None  # that its embeddings were trained at, if it has any
     stateful = False  # whether `follow` makes use of earlier frames
+    runtimes: tuple[str, ...] = ()  # if only these can run it
+    export: Export | None = None
+
+    @classmethod
+    def outline(cls, name: str, card: Card) -> Self:
+        """The model without its weights, as an export needs it."""
+        raise NotImplementedError
 
     @classmethod
     @abstractmethod
     def load(cls, name: str, weights: Path | Literal["random"] | None, card: Card | None) -> Self:
         """The variant `name`, as a model folder's `card` says. `None` is its own weights."""
+
+    def set_random(self, random: bool) -> None:
+        self.random = random
 
     @abstractmethod
     def card(self) -> dict[str, Any]:

@@ -45,6 +45,7 @@ class HubSegmenter(Model):
     published_min_score = 0.0
     candidate_score = 0.3
     viewing_score = 0.5
+    runtimes = ("eager",)  # a trace of one would hold for one size of picture only
 
     def __init__(self, name: str) -> None:
         try:

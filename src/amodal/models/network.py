@@ -147,6 +147,10 @@ class Network(nn.Module, Model):
         return model
 
     @classmethod
+    def outline(cls, name: str, card: Card) -> Self:
+        return cls.hollow(name, *cls.described(name, card))
+
+    @classmethod
     def described(cls, name: str, card: Card | None) -> tuple[Design, Mapping[str, int]]:
         design = cls.designs[name]
         if card is None:

@@ -3,11 +3,14 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from torch import nn
+
 from amodal import models
 from amodal.errors import InputError
 from amodal.media.cuts import CutDetector
 from amodal.media.pictures import check_picture
-from amodal.models.base import Model, Selection
+from amodal.models.base import Model, Selection, Stage
+from amodal.pipeline.choosing import choose
 from amodal.runtime import Runtime
 from amodal.structures import Instances, Picture
 
@@ -21,10 +24,12 @@ class Segmenter:
         self.model, self.runtime, self.wanted = model, runtime, wanted
         self.workers = 1 if model.stateful else workers
         self.weights_hash = model.weights_hash
-        self.stages = {
-            name: runtime.compile(module, f"{self.weights_hash} {name}", self.workers)
-            for name, module in model.stages().items()
-        }
+        self.stages = {name: self._stage(name, module) for name, module in model.stages().items()}
+
+    def _stage(self, name: str, module: nn.Module) -> Stage:
+        if self.model.export:
+            return self.runtime.open(*self.model.export.graphs[name], self.workers)
+        return self.runtime.compile(module, f"{self.weights_hash} {name}", self.workers)
 
     def __call__(self, rgb: Picture) -> Instances:
         return self.model.predict(check_picture(rgb), self.stages, self.wanted)
@@ -55,7 +60,7 @@ def load(
     min_score: float | None = None,
 ) -> Segmenter:
     """Load a model by name or folder. By default it gives one detection per likely object."""
-    chosen, built = Runtime.choose(runtime, device), models.build(model, weights)
+    chosen, built = choose(model, weights, runtime, device)
     threshold = built.candidate_score if min_score is None else check_score(min_score)
     return Segmenter(
         built, chosen, Selection(threshold, check_classes(classes, built), MAX_OVERLAP)
@@ -71,7 +76,7 @@ def load_for_scoring(
     min_score: float | None,
 ) -> Segmenter:
     """Load a model as it is published: with every detection that can add to its AP."""
-    chosen, built = Runtime.choose(runtime, device), models.build(model, weights)
+    chosen, built = choose(model, weights, runtime, device)
     threshold = built.published_min_score if min_score is None else check_score(min_score)
     wanted = Selection(threshold, check_classes(classes, built))
     return Segmenter(built, chosen, wanted, chosen.workers)

@@ -62,9 +62,9 @@ def write_csv(path: Path, tracks: Iterable[TrackSummary]) -> None:
         for track in tracks:
             times = track.first_time, track.last_time, track.seconds_hidden
             seconds = ("" if time is None else f"{time:.3f}" for time in times)
-            writer.writerow([track.id, _inert(track.label), *seconds, track.frames])
+            writer.writerow([track.id, inert(track.label), *seconds, track.frames])
 
 
-def _inert(text: str) -> str:
+def inert(text: str) -> str:
     """A spreadsheet would run some texts as formulas, and may split cells at ; or a tab too."""
     return re.sub(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@])", r"\1'", text)

@@ -80,7 +80,7 @@ class Pipeline:
         with closing(reading), damage_last(watch.each("decode", reading)) as stills:
             if isinstance(source, Stored):
                 picture = Replay(source).picture
-                for frame in self._frames(stills, watch):
+                for frame in self.follow(stills, watch):
                     yield replace(frame, canvas=Canvas(source.size, partial(picture, frame.index)))
             else:
                 yield from self._as_they_come(stills, watch)
@@ -95,7 +95,8 @@ class Pipeline:
                 frame = self._listed(tracker.update(rgb, instances, time))
             yield replace(frame, index=number, canvas=Canvas.holding(rgb))
 
-    def _frames(self, stills: Iterable[Still], watch: Stopwatch) -> Iterator[Frame]:
+    def follow(self, stills: Iterable[Still], watch: Stopwatch) -> Iterator[Frame]:
+        """Track frames that need not be fresh."""
         if self.live or self.every_frame:
             keys: Iterable[Keyframe] = (Keyframe(still, []) for still in stills)
         else:

@@ -2,14 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
 from amodal.errors import InputError
+from amodal.runtime.cache import Converted
 
 Stage = Callable[..., tuple[Tensor, ...]]
-RUNTIMES = {"cpu": ("openvino", "eager"), "cuda": ("cuda-graph", "eager")}  # the default first
+RUNTIMES = {  # the default first
+    "cpu": ("openvino", "eager", "onnx"),
+    "cuda": ("cuda-graph", "eager", "onnx", "tensorrt"),
+}
 
 
 @dataclass(frozen=True)
@@ -20,17 +26,26 @@ class Runtime:
     @classmethod
     def choose(cls, name: str = "auto", device: str = "auto") -> "Runtime":
         """The fastest that fits what was asked for. What is absent is an error."""
+        if name in ("onnx", "tensorrt") and not find_spec("onnxruntime"):
+            raise InputError(f"runtime {name}: needs ONNX Runtime: pip install 'amodal[export]'")
         if device == "auto":
-            on_gpu = name == "cuda-graph" or (name != "openvino" and torch.cuda.is_available())
-            device = "cuda" if on_gpu else "cpu"
+            has_gpu = torch.cuda.is_available() and (
+                name != "onnx" or cls(name, "cuda")._is_built()
+            )
+            needs_gpu = name not in ("auto", *RUNTIMES["cpu"])
+            device = "cuda" if needs_gpu or (has_gpu and name != "openvino") else "cpu"
         if device not in RUNTIMES:
             raise InputError(f"device {device}: choose auto, cpu or cuda")
         if name not in ("auto", *RUNTIMES[device]):
             choices = " or ".join(RUNTIMES[device])
             raise InputError(f"runtime {name}: not available on {device}; choose {choices}")
         if device == "cuda" and not torch.cuda.is_available():
-            raise InputError("device cuda: PyTorch finds no NVIDIA GPU on this machine")
-        return cls(RUNTIMES[device][0] if name == "auto" else name, device)
+            asked = "device cuda" if name == "auto" else f"runtime {name} on cuda"
+            raise InputError(f"{asked}: PyTorch finds no NVIDIA GPU on this machine")
+        chosen = cls(RUNTIMES[device][0] if name == "auto" else name, device)
+        if name in ("onnx", "tensorrt") and not chosen._is_built():
+            raise InputError(f"runtime {name} on cuda: needs onnxruntime-gpu, not onnxruntime")
+        return chosen
 
     @property
     def workers(self) -> int:
@@ -39,20 +54,46 @@ class Runtime:
             self.name, 1
         )
 
+    def precision(self, stored: str | None = None) -> str:
+        """What it computes in: for a module, or for a graph that was exported as `stored`."""
+        if self.name == "openvino" and stored in (None, "fp16"):
+            from amodal.runtime.openvino import native_precision
+
+            return native_precision()
+        return stored or ("fp16" if self.name in ("cuda-graph", "tensorrt") else "fp32")
+
     def compile(self, module: nn.Module, key: str, workers: int = 1) -> Stage:
         """`module` as a function that `workers` threads may call at once.
 
         `key` names the stage and its weights, for a compiled form that is kept on disk.
         """
-        if self.name == "openvino":
-            from amodal.runtime.openvino import OpenVinoStage
-
-            return OpenVinoStage(module, key, workers)
+        if self.name == "eager":
+            return self._eager(module)
         if self.name == "cuda-graph":
             from amodal.runtime.cuda_graph import CudaGraphStage
 
             return CudaGraphStage(module)
-        return self._eager(module)
+        return self.open(Converted(module, key), workers=workers)
+
+    def open(self, graph: Path | Converted, stored: str | None = None, workers: int = 1) -> Stage:
+        """`compile`, for an exported graph whose precision is `stored`."""
+        if self.name == "openvino":
+            from amodal.runtime.openvino import OpenVinoStage
+
+            return OpenVinoStage(graph, workers, exact=stored == "fp32")
+        from amodal.runtime.onnx import OnnxStage
+
+        return OnnxStage(graph, self._provider, stored)
+
+    @property
+    def _provider(self) -> str:
+        kind = "Tensorrt" if self.name == "tensorrt" else self.device.upper()
+        return f"{kind}ExecutionProvider"
+
+    def _is_built(self) -> bool:
+        from amodal.runtime.onnx import ort
+
+        return self._provider in ort.get_available_providers()
 
     def _eager(self, module: nn.Module) -> Stage:
         module.to(self.device).eval()

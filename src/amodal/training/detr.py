@@ -36,6 +36,7 @@ def train(run: Run, model: AmodalDetr) -> int:
         return steps
     with accelerator.main_process_first():
         _fix_start(model, views, run.folder / EXAMPLES / START)
+    model.rehash()
     paths = _store_examples(run, model, views, min(math.ceil(steps * PAIRS_PER_STEP), MAX_PAIRS))
 
     def batch_at(step: int) -> Examples:

@@ -75,7 +75,7 @@ def fit(
     """Train `module`, which has a `losses(batch)` method, from `folder`'s checkpoint if any.
 
     All chance in a step follows from its number, so a resumed run ends as an unbroken one does.
-    With `validate`, the main process is left with the weights that scored highest.
+    With `validate`, `module` is left with the weights that scored highest.
     """
     module.to(accelerator.device).train()
     weights = [weight for weight in module.parameters() if weight.requires_grad]
@@ -119,7 +119,8 @@ def fit(
                 log.plot()
                 saved = monotonic()
             report(done, total.item())
-    if validate and is_main:
+    accelerator.wait_for_everyone()
+    if validate and (folder / BEST).exists():
         _load(read_tensors(folder / BEST), module)
     module.eval()
 

@@ -62,24 +62,30 @@ class AmodalDetr(Model):
     viewing_score = 0.8
     temperature = 0.1
 
-    def __init__(self, weights: Path | None) -> None:
-        """`weights` are the heads'; `None` leaves them untrained. The detector is the hub's."""
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(0)
-            self.heads = Heads().eval()
-        self.random = weights is None
-        if weights is not None:
-            folder.load_weights(self.heads, weights)
-        checkpoint = hub.download(REPOSITORY, REVISION, "model.safetensors")
-        self.detector = Detr.from_checkpoint(folder.read_tensors(checkpoint))
+    def __init__(self, detector: Detr, heads: Heads) -> None:
+        self.detector, self.heads = detector.eval(), heads.eval()
 
     @classmethod
     def load(cls, name: str, weights: Path | Literal["random"] | None, card: Card | None) -> Self:
-        return cls(None if weights == "random" else weights or PRETRAINED / folder.WEIGHTS)
+        """`weights` are the heads'. The detector is the hub's."""
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(0)
+            heads = Heads()
+        if weights != "random":
+            folder.load_weights(heads, weights or PRETRAINED / folder.WEIGHTS)
+        checkpoint = hub.download(REPOSITORY, REVISION, "model.safetensors")
+        model = cls(Detr.from_checkpoint(folder.read_tensors(checkpoint)), heads)
+        model.set_random(weights == "random")
+        model.rehash()
+        return model
 
-    @property
-    def weights_hash(self) -> str:  # type: ignore[override]
-        return folder.fingerprint(self.heads, REVISION)
+    @classmethod
+    def outline(cls, name: str, card: Card) -> Self:
+        with torch.device("meta"):
+            return cls(Detr(), Heads())
+
+    def rehash(self) -> None:
+        self.weights_hash = folder.fingerprint(self.heads, REVISION)
 
     def card(self) -> dict[str, Any]:
         return {

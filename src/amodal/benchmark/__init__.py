@@ -1,0 +1,1 @@
+"""Accuracy against speed, for any models on this machine, as data and as a report."""

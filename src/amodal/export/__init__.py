@@ -1,0 +1,1 @@
+"""Writing a model as graphs that other programs can run."""

@@ -1,0 +1,72 @@
+"""Converted stages, kept on disk so that each is converted once."""
+
+import hashlib
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+from torch import Tensor, nn
+
+from amodal.files import cache_folder
+
+MAX_CACHED = 6 * 2**30  # bytes, for each format
+Example = tuple[Tensor, ...]
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    version: str  # of the converter
+    suffixes: tuple[str, ...]  # the first is that of the file to open
+    write: Callable[[nn.Module, Example, Path], None]
+
+
+@dataclass(frozen=True)
+class Converted:
+    """A module that becomes a graph when its first inputs are known."""
+
+    module: nn.Module
+    key: str
+
+    def digest(self, version: str) -> str:
+        """Changes with the weights, the code that defines the module, and the converter."""
+        digest = hashlib.sha256(f"{self.key} {version} {self.module!r}".encode())
+        kinds = {type(part) for part in self.module.modules()}
+        files = (inspect.getfile(k) for k in kinds if not k.__module__.startswith("torch"))
+        folders = {Path(file).parent for file in files}
+        for source in sorted(path for folder in folders for path in folder.glob("*.py")):
+            digest.update(source.read_bytes())
+        return digest.hexdigest()[:32]
+
+
+@contextmanager
+def on_disk(graph: Path | Converted, format: Format, example: Example) -> Iterator[Path]:
+    """The graph's file, which no other process removes during the block."""
+    if isinstance(graph, Path):
+        yield graph
+        return
+    folder = cache_folder(format.name)
+    folder.mkdir(parents=True, exist_ok=True)
+    finished = folder / f"{graph.digest(format.version)}.done"  # it marks the others as whole
+    files = [finished.with_suffix(suffix) for suffix in format.suffixes]
+    with FileLock(folder / "converting.lock"):
+        if not all(path.exists() for path in (finished, *files)):
+            finished.unlink(missing_ok=True)
+            format.write(graph.module.eval(), example, files[0])
+        finished.touch()
+        _prune(folder)
+        yield files[0]
+
+
+def _prune(folder: Path) -> None:
+    """Keep the graphs that were used last."""
+    total = 0
+    for mark in sorted(folder.glob("*.done"), key=lambda path: -path.stat().st_mtime):
+        files = [mark, *(path for path in folder.glob(f"{mark.stem}.*") if path != mark)]
+        is_newest, total = not total, total + sum(path.stat().st_size for path in files)
+        for path in files if total > MAX_CACHED and not is_newest else ():
+            with suppress(OSError):  # Windows keeps a graph that another process has open
+                path.unlink()
