@@ -16,6 +16,13 @@ from amodal.runtime.cache import Example
 from amodal.runtime.quiet import without_telemetry
 
 
+def load_nncf() -> Any:
+    with without_telemetry():
+        import nncf
+    nncf.set_log_level(logging.ERROR)
+    return nncf
+
+
 class Layer(NamedTuple):
     name: str
     kind: str
@@ -37,9 +44,7 @@ class Graph(ABC):
 
     def write_int8(self, path: Path, calibration: Sequence[Example], kept: Collection[str]) -> None:
         """Quantise all layers but those named in `kept`."""
-        with without_telemetry():
-            import nncf
-        nncf.set_log_level(logging.ERROR)
+        nncf = load_nncf()
         with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
             quantised = nncf.quantize(
                 self.model,
