@@ -34,7 +34,7 @@ class Camera(socketserver.ThreadingTCPServer):
     def __init__(self, scheme, spells=(10**6,), file=None, cut=None):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.scheme, self.spells, self.file, self.cut = scheme, list(spells), file, cut
-        self.sent = 0
+        self.sent, self.junk = 0, False  # whether it goes on sending, but no pictures
         self.public = f"{scheme}://127.0.0.1:{self.server_address[1]}/door.cgi"
         self.url = self.public.replace("//", f"//{USER}:{PASSWORD}@") + f"?token={TOKEN}"
         threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
@@ -85,6 +85,7 @@ class _Handler(socketserver.StreamRequestHandler):
         self.reply(request, "200 OK", "Content-Type: multipart/x-mixed-replace;boundary=cut")
         for rgb in self.server.pictures():
             jpeg = cv2.imencode(".jpg", rgb[..., ::-1])[1].tobytes()
+            jpeg = bytes(500) if self.server.junk else jpeg
             head = f"--cut\r\nContent-Type: image/jpeg\r\nContent-Length: {len(jpeg)}\r\n\r\n"
             self.wfile.write(head.encode() + jpeg + b"\r\n")
 

@@ -114,7 +114,9 @@ def person(segment, rgb):
     ],
     ids=["portrait", "very wide", "4K"],
 )
-def test_masks_lie_on_their_objects_in_pictures_of_any_shape(segment, astronaut, size, side, corner):
+def test_masks_lie_on_their_objects_in_pictures_of_any_shape(
+    segment, astronaut, size, side, corner
+):
     """The astronaut is pasted at a known place and scale; her mask must follow."""
     (x, y), rgb = corner, np.full((*size, 3), 128, np.uint8)
     rgb[y : y + side, x : x + side] = resized(data.astronaut(), (side, side))

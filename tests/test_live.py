@@ -14,7 +14,7 @@ from cameras import PASSWORD, TOKEN, USER, Camera, number_shown
 from scripted import has_lines, record, wait_for, write_clip
 
 import amodal
-from amodal.media import addresses, connection
+from amodal.media import addresses, connection, feed
 from amodal.media.opening import open_source
 
 pytestmark = pytest.mark.usefixtures("balls")
@@ -71,6 +71,13 @@ def test_a_dropped_stream_reconnects_and_no_secret_is_kept(scheme, amodal_here, 
     times = [still.time for still in open_source(run.folder / "overlay.mp4").read()]
     assert times == pytest.approx([frame.time for frame in frames], abs=1e-3)
     assert_no_secret(done.stdout, done.stderr, caplog.text, *scripted.contents(run.folder).values())
+
+
+def test_a_stream_that_stays_open_without_pictures_is_lost(monkeypatch):
+    monkeypatch.setattr(feed, "MAX_WAIT", 1)
+    with Camera("http") as camera, pytest.raises(amodal.DamagedInputError, match="lost"):
+        for _ in amodal.track(camera.url, reconnect=0):
+            camera.junk = True
 
 
 @both_protocols

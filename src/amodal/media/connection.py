@@ -1,5 +1,6 @@
 """Opening a camera or a URL."""
 
+import errno
 import ssl
 import sys
 
@@ -27,6 +28,8 @@ def connect(address: str) -> InputContainer:
         )
     except av.FFmpegError as error:
         cause = "no answer" if isinstance(error, av.ExitError) else reason(error)
+        if error.errno == errno.EIO and name.startswith(("https:", "rtsps:")):
+            cause += "; if its certificate is its own, name that in SSL_CERT_FILE"
     # Raised out here, so that it keeps no link to FFmpeg's error, which holds the whole address.
     raise InputError(f"{public(address)}: cannot be opened: {cause}")
 

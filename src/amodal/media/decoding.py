@@ -37,11 +37,15 @@ class Decoder:
         self.seconds = (container.duration or 0) / av.time_base
         self.length = self.stream.frames or round(self.seconds * self.rate) or None
 
-    def frames(self, complain: Callable[[str], None]) -> Iterator[av.VideoFrame]:
-        """Decode past damage, and `complain` of it."""
+    def frames(
+        self, complain: Callable[[str], None], go_on: Callable[[], bool] = lambda: True
+    ) -> Iterator[av.VideoFrame]:
+        """Decode past damage, and `complain` of it. `go_on` is asked at each packet."""
         reached = 0.0
         try:
             for packet in self.container.demux():
+                if not go_on():
+                    return complain("no more pictures came")
                 stamp = packet.dts if packet.pts is None else packet.pts
                 if stamp is not None and packet.time_base:
                     end = (stamp + (packet.duration or 0)) * packet.time_base

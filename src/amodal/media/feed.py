@@ -16,6 +16,7 @@ from amodal.media.connection import connect
 from amodal.media.decoding import Clock, Decoder
 
 RETRY = 0.5  # seconds between attempts to connect
+MAX_WAIT = 30.0  # seconds for a picture; a camera may send a whole one only every ten or so
 MAX_THREADS = 4  # each decoding thread holds a frame back
 UNTIMED = {"mpjpeg", "mjpeg", "jpeg_pipe", "h264", "hevc"}  # FFmpeg makes up their timestamps
 SEGMENTED = {"hls", "dash"}  # they arrive some seconds at a time
@@ -47,7 +48,7 @@ class Feed:
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
 
-    def peek(self, timeout: float) -> Arrival | None:
+    def peek(self, timeout: float | None = None) -> Arrival | None:
         """The held frame, if one comes in time. After the last, a fault is raised."""
         with self._changed:
             self._changed.wait_for(lambda: self._held or self.has_ended, timeout)
@@ -112,8 +113,14 @@ class Feed:
             if not self._count:
                 self.rate, self.is_live = decoder.rate, not _is_recording(container)
                 self.length = None if self.is_live else decoder.length
-            clock, zero = None, 0.0
-            for frame in decoder.frames(faults.append):
+            clock, zero, began = None, 0.0, monotonic()
+
+            def go_on() -> bool:  # sound may keep coming after the pictures have stopped
+                self._ffmpeg_log.clear()
+                silence = monotonic() - max(self._heard, began)
+                return silence < MAX_WAIT and not self._closed.is_set()
+
+            for frame in decoder.frames(faults.append, go_on):
                 now = monotonic()
                 if clock is None:  # the time without a signal has passed, too
                     start = self._time + now - self._heard if self._count else 0.0
@@ -123,9 +130,6 @@ class Feed:
                     self._closed.wait(min(zero + self._time - now, 1))
                 self._offer(Arrival(self._count, self._time, frame, decoder.aspect))
                 self._count, self._heard = self._count + 1, monotonic()
-                self._ffmpeg_log.clear()
-                if self._closed.is_set():
-                    break
         return faults[0] if faults else None
 
     def _offer(self, arrival: Arrival) -> None:

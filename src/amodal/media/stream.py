@@ -13,7 +13,6 @@ from amodal.media.pictures import check_size
 from amodal.media.source import Source, Still
 
 PATIENCE = 30.0  # seconds for which a lost signal is waited for
-FIRST_FRAME = 30.0  # seconds; a camera may send a whole picture only every ten or so
 
 
 class Stream(Source):
@@ -22,8 +21,8 @@ class Stream(Source):
             raise InputError(f"reconnect {patience}: must be 0 or more seconds")
         self._feed = feed = Feed(address, patience)
         weakref.finalize(self, feed.close)
-        if not (first := feed.peek(FIRST_FRAME)):
-            raise InputError(f"{feed.name}: sent no picture in {FIRST_FRAME:g} s")
+        first = feed.peek()
+        assert first  # or else the feed has raised its fault
         self.location, self.is_live = feed.name, feed.is_live
         self.rate, self.length = feed.rate, feed.length
         check_size((first.frame.height, round(first.frame.width * first.aspect)), feed.name)
