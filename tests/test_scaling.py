@@ -38,9 +38,9 @@ def test_memory_does_not_grow_with_length(tmp_path):
 
 @linux_only
 def test_a_4k_clip_stays_under_4_gb(tmp_path):
-    """It lasts longer than hindsight, so that all queues fill. The real model adds 1 GB."""
+    """It lasts longer than hindsight, so that all queues fill. The rest is for a real model."""
     clip = scripted.write_clip(tmp_path / "4k.mp4", 110, lambda n: 900 + 9 * n, (2160, 3840))
-    assert peak_bytes("track", clip, "-o", tmp_path) < 3e9
+    assert peak_bytes("track", clip, "-o", tmp_path) < 2.5e9
 
 
 def test_hindsight_holds_less_time_rather_than_too_many_pixels(monkeypatch):
