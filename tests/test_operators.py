@@ -96,3 +96,15 @@ def test_deltas_lead_back_to_the_box():
     torch.testing.assert_close(
         coder.decode(boxes, coder.encode(boxes, wanted)), wanted, atol=1e-3, rtol=0
     )
+
+
+@pytest.mark.parametrize("spread", [3, 300])
+def test_fast_nms(spread):
+    low, scores = spread * torch.rand(70, 2), torch.rand(70, 9) ** torch.arange(1, 10)
+    boxes = torch.cat([low, low + 30], 1)
+    repeats = torchvision.ops.box_iou(boxes, boxes) > 0.5
+    beaten = (repeats[..., None] & (scores[:, None] > scores)).any(0)
+    rows, labels, best = nms.fast(boxes, scores, most=5)
+    assert torch.equal(best, scores[~beaten].topk(5).values) and torch.equal(
+        scores[rows, labels], best
+    )

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from typer import Option
 
 Model = Annotated[
-    str, Option(metavar="NAME|DIR", help="A name from `amodal models`, or a model folder.")
+    str, Option(metavar="NAME|DIR", help="A name from `amodal models`, a folder, or hf:REPOSITORY.")
 ]
 Weights = Annotated[
     str | None, Option(metavar="FILE|random", help="Other weights than the model's own.")

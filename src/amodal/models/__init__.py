@@ -74,6 +74,8 @@ def find(model: str | Path) -> tuple[str, "type[Model]", dict[str, Any] | None]:
     from amodal.models import folder
 
     name, card = str(model), None
+    if name.startswith("hf:"):
+        raise InputError(f"{name}: is trained with transformers' own tools")
     if name not in MODELS or isinstance(model, Path):
         if not Path(model).is_dir():
             raise InputError(f"model {model}: not a model folder, nor one of {', '.join(MODELS)}")

@@ -39,11 +39,24 @@ def fast(
     boxes: Tensor, scores: Tensor, most: int, depth: int = 200, limit: float = 0.5
 ) -> tuple[Tensor, Tensor, Tensor]:
     """YOLACT's, of N boxes with N x C scores: the rows, labels and scores of the best `most`."""
+    if not len(boxes):
+        return (
+            boxes.new_zeros(0, dtype=torch.long),
+            boxes.new_zeros(0, dtype=torch.long),
+            scores[:, 0],
+        )
     ranked, rows = scores.T.topk(min(depth, len(scores)))
-    overlaps = iou(boxes[rows], boxes[rows]).triu(1)
-    labels, ranks = torch.nonzero((overlaps <= limit).all(1), as_tuple=True)
-    best, chosen = ranked[labels, ranks].topk(min(most, len(labels)))
-    return rows[labels, ranks][chosen], labels[chosen], best
+    # A box's fate depends on stronger ones alone, so the strongest are tried first.
+    for count in (8 * most, 32 * most, ranked.numel()):
+        tried = ranked >= ranked.flatten().topk(min(count, ranked.numel())).values[-1]
+        classes, deepest = torch.nonzero(tried[:, 0])[:, 0], int(tried.sum(1).max())
+        rivals = boxes[rows[classes, :deepest]]
+        kept = (iou(rivals, rivals).triu(1) <= limit).all(1) & tried[classes, :deepest]
+        if kept.sum() >= most:
+            break
+    places, ranks = torch.nonzero(kept, as_tuple=True)
+    best, chosen = ranked[classes[places], ranks].topk(min(most, len(ranks)))
+    return rows[classes[places], ranks][chosen], classes[places][chosen], best
 
 
 def matrix(masks: Tensor, scores: Tensor, labels: Tensor, sigma: float = 2.0) -> Tensor:

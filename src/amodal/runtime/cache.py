@@ -55,7 +55,7 @@ def on_disk(graph: Path | Converted, format: Format, example: Example) -> Iterat
     with FileLock(folder / "converting.lock"):
         if not all(path.exists() for path in (finished, *files)):
             finished.unlink(missing_ok=True)
-            format.write(graph.module.eval(), example, files[0])
+            format.write(graph.module, example, files[0])
         finished.touch()
         _prune(folder)
         yield files[0]

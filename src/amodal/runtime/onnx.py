@@ -27,7 +27,7 @@ def write(module: nn.Module, example: Example, path: Path) -> None:
     axes = {f"input{n}": {a: f"input{n}_{a}" for a in range(x.ndim)} for n, x in enumerate(example)}
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         torch.onnx.export(
-            module.cpu(),
+            module.cpu().eval(),
             tuple(x.cpu() for x in example),
             path,
             input_names=list(axes),

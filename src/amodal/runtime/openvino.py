@@ -27,7 +27,9 @@ def native_precision() -> str:
 
 def convert(module: nn.Module, example: Example) -> Any:
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        return ov.convert_model(module, example_input=example)
+        # Left to itself, it would run the module twice more to check the trace.
+        traced = torch.jit.trace(module.eval(), example, check_trace=False)
+        return ov.convert_model(traced, example_input=example)
 
 
 def save(graph: Any, path: Path, half: bool = False) -> None:
@@ -50,7 +52,11 @@ class OpenVinoStage:
 
     def __init__(self, graph: Path | Converted, workers: int = 1, exact: bool = False) -> None:
         self.graph = graph
-        self.settings: dict[str, Any] = {"NUM_STREAMS": workers, "ENABLE_CPU_PINNING": False}
+        self.settings: dict[str, Any] = {
+            "NUM_STREAMS": workers,
+            "INFERENCE_NUM_THREADS": torch.get_num_threads(),  # which OMP_NUM_THREADS limits
+            "ENABLE_CPU_PINNING": False,
+        }
         self.settings |= {"INFERENCE_PRECISION_HINT": "f32"} if exact else {}
         self.compiled: Any = None
         self.shapes: list[torch.Size] | None = None  # those it is fixed to
