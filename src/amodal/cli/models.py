@@ -20,3 +20,4 @@ def models(as_json: Annotated[bool, Option("--json", help="Print JSON.")] = Fals
     for row in rows:
         table.add_row(*(v if isinstance(v, str) else ", ".join(v) for v in row.values()))
     Console().print(table)
+    print("hf:<repository> opens an instance segmenter of transformers.")

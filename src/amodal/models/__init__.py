@@ -33,7 +33,7 @@ def _segmenter(name: str, licence: str, weights: str, code: str, boxes: bool = T
     return Entry(name, ("box", "visible")[not boxes :], RUNTIMES, licence, weights, code)
 
 
-RUNTIMES = "eager", "openvino"
+RUNTIMES = "eager", "openvino", "onnx"
 BY_HAND, FETCHED = "the authors', from Google Drive by hand", "the authors', downloaded"
 MODELS = {
     entry.name: entry
