@@ -152,6 +152,22 @@ def test_a_model_that_dies_becomes_a_row(
     assert cause in (tmp_path / "report.html").read_text()
 
 
+def test_other_weights_and_failures_never_replace_a_measurement(tmp_path, monkeypatch):
+    measured = row("m", 5.0, 9.0)
+    results = Results(METHOD, [measured])
+    shape = {"limit": None, "timed": 1, "runs": 1, "pictures": False, "gflops": None}
+    job = runner.Job(weights=None, device="cpu", machine=HERE, data="", images=None, **shape)
+    monkeypatch.setattr(runner, "_isolated", lambda job: job.row("it broke"))
+    list(runner.run(job, ["m", "m"], ["eager"], results, tmp_path))
+    monkeypatch.setattr(runner, "_isolated", lambda job: replace(measured, weights=job.weights))
+    list(runner.run(replace(job, weights="b.pth"), ["m"], ["eager"], results, tmp_path))
+    assert [(r.name, r.failure) for r in results.rows] == [
+        ("m", None),
+        ("m", "it broke"),
+        ("m, b.pth", None),
+    ]
+
+
 def test_a_benchmark_scores_times_and_resumes(labelled, amodal_here, tmp_path):
     shared = "--data", labelled, "-o", tmp_path / "out", "--runs", 3, "--runtime", "eager"
     done = amodal_here("benchmark", "--model", "maskjoint", "--model", "detr-r50", *shared)

@@ -105,6 +105,8 @@ def test_other_spellings_and_class_counts(shrink, tmp_path):
     assert loaded.labels == ["class 1", "class 2"]
     folder = observing.saved(model, tmp_path / "own")
     assert models.build("yolact-edge", folder / "weights.safetensors").labels == ["a", "b"]
+    with pytest.raises(InputError, match="of yolact-edge, not of yolact-700"):
+        models.build("yolact-700", folder / "weights.safetensors")
 
 
 def test_a_download_shows_its_terms_is_cached_and_is_kept_only_whole(tmp_path, capsys, monkeypatch):

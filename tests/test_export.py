@@ -13,7 +13,8 @@ from skimage import data
 import amodal
 from amodal import models
 from amodal.data.reading import read_dataset
-from amodal.export import exporter, graphs
+from amodal.export import graphs, int8
+from amodal.export.draft import Draft
 from amodal.export.int8 import fewest_kept
 from amodal.runtime import Runtime
 
@@ -40,17 +41,9 @@ def test_precisions_shrink_the_files_and_run_through_the_commands(
     sizes = []
     for precision in ("fp32", "fp16", "int8"):
         folder = tmp_path / precision
+        options = "--format", format, "--precision", precision, "--data", labelled, "-o", folder
         done = amodal_here(
-            "export",
-            small,
-            "--format",
-            format,
-            "--precision",
-            precision,
-            "--data",
-            labelled,
-            "-o",
-            folder,
+            "export", small, *options, *["--weights", "random"] * (precision == "int8")
         )
         assert done.returncode == 0, done.stderr
         sizes.append(sum(path.stat().st_size for path in folder.iterdir()))
@@ -72,23 +65,35 @@ def test_precisions_shrink_the_files_and_run_through_the_commands(
 
 
 def test_int8_spares_the_most_sensitive_layers_and_no_more(small, labelled, tmp_path, monkeypatch):
-    def score(job, segmenter):
-        """Each block in INT8 costs one point."""
-        is_export = segmenter.model.export is not None
-        return 50 - is_export * sum(stage.get("int8_blocks", 0) for stage in job.stages.values())
+    def score(segmenter, _):
+        """Each block in INT8 costs visible masks one point."""
+        stages = drafts[0].stages.values() if segmenter.model.export else ()
+        return {"amodal": 9, "visible": 50 - sum(stage.get("int8_blocks", 0) for stage in stages)}
 
-    monkeypatch.setattr(exporter._Job, "score", score)
     model, dataset = models.build(small), read_dataset(labelled)
-    facts = exporter.export(model, tmp_path / "x", "openvino", "int8", dataset, print, max_loss=2)
-    assert facts["accuracy"] == {"eager_AP": 50, "AP": 48}
-    assert sum(stage.get("int8_blocks", 0) for stage in facts["stages"].values()) == 2
+    drafts = [Draft(model, tmp_path, "openvino", dataset, print, calibrates=True)]
+    with pytest.raises(amodal.InputError, match="scores too little"):
+        int8.quantise(drafts[0], dataset, max_loss=2)
+    monkeypatch.setattr(int8, "mask_aps", score)
+    assert int8.quantise(drafts[0], dataset, max_loss=2)["visible"] == {"eager_AP": 50, "AP": 48}
+    assert sum(stage.get("int8_blocks", 0) for stage in drafts[0].stages.values()) == 2
     for needed in range(8):
         assert fewest_kept(list(range(7)), lambda kept, n=needed: len(kept) >= n) == list(
             range(needed)
         )
 
 
-def test_a_graph_that_differs_from_eager_is_not_kept(small, amodal_here, tmp_path, monkeypatch):
+def test_a_model_that_finds_nothing_is_still_checked_on_real_crops(small, tmp_path):
+    model = models.build(small)
+    model.visible_box.classes.bias.data[-1] = 50
+    draft = Draft(model, tmp_path, "onnx", None, print, calibrates=False)
+    assert len(draft.examples["visible_mask"]) >= 4 and not model.random
+    assert all(crops.any() for crops, _ in draft.examples["visible_mask"])
+
+
+def test_a_graph_that_differs_from_eager_is_not_kept(
+    small, labelled, amodal_here, tmp_path, monkeypatch
+):
     assert amodal_here("export", small, "-o", tmp_path / "x").returncode == 0
     before = {path.name: path.read_bytes() for path in (tmp_path / "x").iterdir()}
     assert "--overwrite" in amodal_here("export", small, "-o", tmp_path / "x").stderr
@@ -105,6 +110,13 @@ def test_a_graph_that_differs_from_eager_is_not_kept(small, amodal_here, tmp_pat
     assert done.returncode == 2 and "differs from eager" in done.stderr
     assert {path.name: path.read_bytes() for path in (tmp_path / "x").iterdir()} == before
     assert [path.name for path in tmp_path.iterdir()] == ["x"]
+    assert (
+        "is an export"
+        in amodal_here("train", tmp_path / "x", "--data", labelled, "-o", tmp_path / "y").stderr
+    )
+    (tmp_path / "x" / "trunk.onnx").write_bytes(before["visible_box.onnx"])
+    with pytest.raises(amodal.InputError, match="not those that were exported"):
+        models.build(tmp_path / "x")
     assert json.loads(before["model.json"])["export"]["stages"]["trunk"]["error"] < 1e-4
 
 

@@ -49,6 +49,7 @@ class Row(Struct):
     runtime: str
     machine: Machine
     failure: str | None = None
+    weights: str | None = None  # the file that was asked for, if any
     variant: str | None = None
     weights_hash: str | None = None
     random_weights: bool = False
@@ -63,12 +64,16 @@ class Row(Struct):
     pictures: list[str] = []  # JPEG, in base 64
 
     @property
+    def name(self) -> str:
+        return f"{self.model}, {self.weights}" if self.weights else self.model
+
+    @property
     def key(self) -> tuple[str, str, bool]:
-        return self.model, self.runtime, self.random_weights
+        return self.name, self.runtime, self.random_weights
 
     @property
     def label(self) -> str:
-        return f"{self.model} ({self.runtime})"
+        return f"{self.name} ({self.runtime})"
 
     def figure(self, kind: str, name: str = "AP") -> float | None:
         return (self.accuracy or {}).get(kind, {}).get(name)
@@ -114,13 +119,9 @@ def merge(places: list[Path], allow_differences: bool = False) -> Results:
                     f"{place}: also has {row.label} on {row.machine.label}; "
                     "--name tells like machines apart when they are measured"
                 )
-        ours = {
-            r.model: "random" if r.random_weights else r.weights_hash for r in part.rows if r.speed
-        }
-        differences += [
-            f"{place} has other weights for {m}" for m in ours if weights.get(m, ours[m]) != ours[m]
-        ]
-        weights |= ours
+            is_trained = row.speed and not row.random_weights
+            if is_trained and weights.setdefault(row.name, row.weights_hash) != row.weights_hash:
+                differences.append(f"{place} has other weights for {row.name}")
     if differences and not allow_differences:
         raise InputError(f"{differences[0]}; add --allow-differences to merge, with that stated")
-    return Results(first, list(rows.values()), caveats + differences)
+    return Results(first, list(rows.values()), list(dict.fromkeys(caveats + differences)))

@@ -37,10 +37,12 @@ class Job(Struct, kw_only=True):
     pictures: bool
     earlier: list[Row] = []  # of this model, to be reused if they still hold
 
-    def failed(self, why: str) -> Row:
-        return Row(
-            self.model, self.runtime, self.machine, why, random_weights=self.weights == "random"
+    def row(self, failure: str | None = None) -> Row:
+        is_random = self.weights == "random"
+        row = Row(
+            self.model, self.runtime, self.machine, failure, None if is_random else self.weights
         )
+        return replace(row, random_weights=is_random)
 
 
 def method_of(data: Dataset, timed: int, runs: int) -> Method:
@@ -75,9 +77,14 @@ def run(
     template: Job, models: Iterable[str], runtimes: Iterable[str], results: Results, folder: Path
 ) -> Iterator[Row]:
     for job in (replace(template, model=m, runtime=r) for m, r in product(models, runtimes)):
-        own = [row for row in results.rows if row.model == job.model]
+        own = [row for row in results.rows if row.name == job.row().name]
         row = _isolated(replace(job, earlier=[row for row in own if not row.failure]))
-        stale = [r for r in own if r.key == row.key or (r.failure and r.runtime == job.runtime)]
+        # A failure takes the place of a failure only, never of a measurement.
+        stale = [
+            r
+            for r in own
+            if (r.key == job.row().key if r.failure else r.key == row.key and row.speed)
+        ]
         place = results.rows.index(stale[0]) if stale else len(results.rows)
         results.rows = [other for other in results.rows if other not in stale]
         results.rows.insert(place, row)
@@ -99,6 +106,6 @@ def _isolated(job: Job) -> Row:
         if answer.exists() and not process.returncode:
             return msgspec.json.decode(answer.read_bytes(), type=Row)
     if process.returncode == -9:
-        return job.failed("was killed, most likely for running out of memory")
+        return job.row("was killed, most likely for running out of memory")
     cause = signal.strsignal(-process.returncode) if process.returncode < 0 else last
-    return job.failed(f"crashed: {cause}")
+    return job.row(f"crashed: {cause}")

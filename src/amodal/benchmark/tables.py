@@ -82,7 +82,7 @@ def _figure(kind: str, name: str) -> Callable[[Row], Any]:
 
 
 WHO: dict[str, Callable[[Row], Any]] = {
-    "model": lambda row: row.model,
+    "model": lambda row: row.name,
     "runtime": lambda row: row.runtime,
     "weights": lambda row: "random" if row.random_weights else row.weights_hash and "trained",
 }
@@ -175,9 +175,13 @@ def tables(results: Results, with_published: bool) -> list[Table]:
 def fastest_by_machine(results: Results) -> dict[str, list[Row | None]]:
     """For each model, its fastest row on each machine."""
     timed = sorted((row for row in results.rows if row.speed), key=fps)
-    best = {(row.model, row.machine): row for row in timed}
-    models = dict.fromkeys(row.model for row in results.rows if row.speed)
+    best = {(_subject(row), row.machine): row for row in timed}
+    models = dict.fromkeys(_subject(row) for row in results.rows if row.speed)
     return {model: [best.get((model, machine)) for machine in results.machines] for model in models}
+
+
+def _subject(row: Row) -> str:
+    return row.name + ", random weights" * row.random_weights
 
 
 def _relative(results: Results) -> Table:

@@ -55,7 +55,9 @@ class Timer:
 
     def measure(self, pictures: Sequence[Picture], runs: int, is_video: bool = False) -> Speed:
         self.run(pictures, is_video)  # compiles every shape
-        if self.on_gpu:
+        knows_gpu_memory = self.on_gpu and self.segmenter.runtime.name in ("eager", "cuda-graph")
+        if knows_gpu_memory:
+            torch.cuda.empty_cache()
             torch.cuda.reset_peak_memory_stats()
         with _watching_memory() as sizes:  # the second warm-up, as watching would slow a timed run
             self.run(pictures, is_video)
@@ -73,7 +75,7 @@ class Timer:
             split_ms={name: 1000 * float(value) for name, value in parts},
             detections=float(table[..., 3].mean()),
             peak_memory_mb=max(sizes) >> 20,
-            peak_gpu_memory_mb=torch.cuda.max_memory_reserved() >> 20 if self.on_gpu else None,
+            peak_gpu_memory_mb=torch.cuda.max_memory_reserved() >> 20 if knows_gpu_memory else None,
         )
 
 

@@ -31,7 +31,7 @@ from amodal.media.source import Still
 from amodal.models.base import Selection
 from amodal.pipeline.choosing import choose
 from amodal.pipeline.pictures import category_ids
-from amodal.pipeline.scoring import annotate, first_pictures
+from amodal.pipeline.scoring import first_pictures, results_of
 from amodal.pipeline.segmenter import MAX_OVERLAP, Segmenter
 from amodal.pipeline.stopwatch import Stopwatch
 from amodal.pipeline.video import Pipeline
@@ -48,7 +48,8 @@ def measure(job: Job) -> Row:
     images = Path(job.images) if job.images else None
     data = first_pictures(read_dataset(Path(job.data), images), job.limit)
     segmenter = Segmenter(model, runtime, Selection(model.published_min_score))
-    row = Row(job.model, runtime.name, job.machine, variant=model.name, versions=machine.versions())
+    row = job.row()
+    row.runtime, row.variant, row.versions = runtime.name, model.name, machine.versions()
     row.weights_hash, row.random_weights = model.weights_hash, model.random
     row.precision = runtime.precision(model.export.precision if model.export else None)
     row.device_gflops = job.gflops or machine.measure_gflops(runtime.device)
@@ -67,7 +68,7 @@ def measure(job: Job) -> Row:
 def _accuracy(segmenter: Segmenter, data: Dataset) -> dict[str, Any] | None:
     if not set(data.ids_by_name()) & {name.casefold() for name in segmenter.model.categories}:
         return None
-    found = Results(dict(zip(data.images, annotate(segmenter, data, data.images), strict=True)))
+    found = results_of(segmenter, data)
     boxes = score(data, found)
     for one in (one for annotations in found.by_image.values() for one in annotations):
         one.box = one.amodal_box = None  # as in the paper, a mask is then sized by its own area
@@ -162,7 +163,7 @@ def main() -> None:
         row = measure(job)
     except (InputError, OSError, MemoryError, torch.OutOfMemoryError) as error:
         is_full = isinstance(error, MemoryError | torch.OutOfMemoryError)
-        row = job.failed("ran out of memory" if is_full else str(error) or reason(error))
+        row = job.row("ran out of memory" if is_full else str(error) or reason(error))
     Path(sys.argv[2]).write_bytes(msgspec.json.encode(row))
 
 

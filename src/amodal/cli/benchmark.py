@@ -78,7 +78,7 @@ def benchmark(
             for row in runner.run(job, names, runtimes, results, output):
                 _summarise(row)
         except KeyboardInterrupt:
-            terminal.warn("interrupted; the same command goes on")
+            terminal.warn("interrupted; the same command, without --overwrite, goes on")
             status = terminal.INTERRUPTED
     if no_pictures:
         for row in results.rows:

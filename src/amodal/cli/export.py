@@ -12,7 +12,7 @@ def export(
     format: Annotated[Literal["onnx", "openvino"], Option()] = "onnx",
     precision: Annotated[Literal["fp32", "fp16", "int8"], Option()] = "fp32",
     data: Annotated[
-        Path | None, Option(metavar="LABELS", help="For int8: to calibrate and score on.")
+        Path | None, Option(metavar="LABELS", help="To check on; int8 needs it.")
     ] = None,
     images: options.Images = None,
     limit: Annotated[int, Option(min=1, help="Use the data's first pictures only.")] = 300,
@@ -32,8 +32,8 @@ def export(
     for name, stage in facts["stages"].items():
         share = f", {stage['int8_blocks']} of {stage['blocks']} blocks" if "blocks" in stage else ""
         terminal.say(f"{name}: {stage['precision']}{share}; {stage['error']:.1e} from eager")
-    if (accuracy := facts.get("accuracy")) and not built.random:
-        terminal.say(f"mask AP {accuracy['AP']:.1f}, against {accuracy['eager_AP']:.1f} in eager")
+    for kind, aps in facts.get("accuracy", {}).items():
+        terminal.say(f"{kind} mask AP {aps['AP']:.1f}, against {aps['eager_AP']:.1f} in eager")
     terminal.say(
         f"Exported {built.name}{', RANDOM WEIGHTS' * built.random}; use it with --model {output}"
     )

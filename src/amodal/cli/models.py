@@ -14,9 +14,10 @@ def models(as_json: Annotated[bool, Option("--json", help="Print JSON.")] = Fals
         print(json.dumps(rows, indent=2))
         return
     from rich.console import Console
-    from rich.table import Table
+    from rich.table import Column, Table
 
-    table = Table(*rows[0], box=None)
+    table = Table(*(Column(title, overflow="fold") for title in rows[0]), box=None)
+    table.columns[0].no_wrap = True
     for row in rows:
         table.add_row(*(v if isinstance(v, str) else ", ".join(v) for v in row.values()))
     Console().print(table)

@@ -64,7 +64,9 @@ def train(
             bars[phase] = shown.enter_context(terminal.progress(phase, "per second"))
         bars[phase](done, total)
 
-    name, start = models.find(model)[0], perf_counter()
+    (name, _, card), start = models.find(model), perf_counter()
+    if card and "export" in card:
+        raise InputError(f"{model}: is an export; train the model that it came from")
     chosen = Runtime.choose(runtime, device)
     run = Run(dataset, output, chosen, report, steps, seed, resume, validation, not fp32)
     given = {"backbone": backbone, "size": size, "width": width, "mask_weights": mask_weights}

@@ -118,8 +118,9 @@ class OnnxGraph(Graph):
         self._save(model.model, path)
 
     def _feed(self, example: Example) -> object:
-        names = (entry.name for entry in self.model.graph.input)
-        return {name: example[int(name.removeprefix("input"))].numpy() for name in names}
+        from amodal.runtime.onnx import feed
+
+        return feed(self.model.graph.input, example)
 
     def _save(self, model: Any, path: Path) -> None:
         path.write_bytes(model.SerializeToString())

@@ -20,7 +20,7 @@ def colour_of(id: int) -> Colour:
     return red, green, blue
 
 
-def draw(rgb: Picture, objects: Sequence[TrackedObject]) -> Picture:
+def draw(rgb: Picture, objects: Sequence[TrackedObject], warning: str = "") -> Picture:
     canvas = rgb.copy()
     pen = max(round(min(rgb.shape[:2]) / 480), 1)
     objects = sorted((obj for obj in objects if obj.mask), key=lambda obj: -obj.mask.area)
@@ -36,6 +36,10 @@ def draw(rgb: Picture, objects: Sequence[TrackedObject]) -> Picture:
             cv2.polylines(canvas, _dashes(outline, 5 * pen), False, WHITE, pen, cv2.LINE_AA)
     for obj in objects:
         _label(canvas, obj, pen)
+    for colour, width in ((BLACK, 4 * pen), (WHITE, pen)) if warning else ():
+        cv2.putText(
+            canvas, warning, (8 * pen, 24 * pen), FONT, 0.7 * pen, colour, width, cv2.LINE_AA
+        )
     return canvas
 
 

@@ -103,13 +103,24 @@ def build(model: str | Path = DEFAULT, weights: str | Path | None = None) -> "Mo
     if weights == "random":
         return kind.load(name, "random", card)
     path = Path(weights) if weights else Path(model) / folder.WEIGHTS if card else None
-    if not card and path and path.name == folder.WEIGHTS and path.with_name(folder.CARD).exists():
+    if not card and path and (variant := variant_of(path)):
+        if variant != name:
+            raise InputError(f"{path}: holds weights of {variant}, not of {name}")
         card = folder.read_card(path.parent)  # it names the classes
     return kind.load(name, path, card)
 
 
+def variant_of(weights: Path) -> str | None:
+    """That of a weights file, if it is a model folder's."""
+    from amodal.models import folder
+
+    is_ours = weights.name == folder.WEIGHTS and weights.with_name(folder.CARD).exists()
+    return str(folder.read_card(weights.parent).get("variant")) if is_ours else None
+
+
 def _exported(model: "Model", folder: Path, facts: Any) -> "Model":
     from amodal.models.base import Export
+    from amodal.models.folder import digest
 
     try:
         suffix = {"onnx": ".onnx", "openvino": ".xml"}[facts["format"]]
@@ -123,7 +134,8 @@ def _exported(model: "Model", folder: Path, facts: Any) -> "Model":
         raise InputError(
             f"{folder}: its model.json does not describe an export: {error}"
         ) from error
-    for path, _ in graphs.values():
-        if not path.is_file():
-            raise InputError(f"{path}: is missing from the export")
+    files = [path for path, _ in graphs.values()]
+    files += [path.with_suffix(".bin") for path in files if suffix == ".xml"]
+    if digest(files) != model.weights_hash:
+        raise InputError(f"{folder}: its graphs are not those that were exported")
     return model

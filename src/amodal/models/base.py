@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 
 from torch import Tensor, nn
 
-from amodal.structures import Instances, Picture
+from amodal.structures import Floats, Instances, Picture
 
 Stage = Callable[..., tuple[Tensor, ...]]
 Card = Mapping[str, Any]
@@ -76,3 +76,15 @@ class Model(ABC):
     ) -> tuple[Instances, Any]:
         """Segment a video's next frame, given the last call's memory, or `None` after a cut."""
         return self.predict(rgb, run, wanted), None
+
+
+def padded_count(count: int, like: Tensor, step: int = 1) -> int:
+    """A number of rows that a stage is compiled for. A GPU records a graph for each, and hardly
+    notices spare rows; a CPU pays for them."""
+    return (
+        1 << (max(count, 16) - 1).bit_length() if like.is_cuda else max(count + -count % step, step)
+    )
+
+
+def to_array(tensor: Tensor) -> Floats:
+    return tensor.cpu().float().numpy()

@@ -10,6 +10,7 @@ from amodal.errors import InputError
 from amodal.models.classes import COCO_CATEGORIES
 from amodal.models.preprocessing import Limits, Preprocessing
 
+MIN_SIDE = 96  # below it a map is one pixel wide, on which oneDNN's bf16 convolution gives NaN
 MAX_SIDE, MAX_WIDTH = 4096, 1024
 
 
@@ -82,8 +83,8 @@ class Design:
             raise InputError(f"backbone {new.backbone}: choose {' or '.join(known)}")
         if new.width % 64 or not 0 < new.width <= MAX_WIDTH:
             raise InputError(f"width {new.width}: must be a multiple of 64, up to {MAX_WIDTH}")
-        if not 64 <= new.size <= MAX_SIDE:
-            raise InputError(f"size {new.size}: must be from 64 to {MAX_SIDE}")
+        if not MIN_SIDE <= new.size <= MAX_SIDE:
+            raise InputError(f"size {new.size}: must be from {MIN_SIDE} to {MAX_SIDE}")
         if not all(0 <= weight < 1e6 for weight in new.mask_weights):
             raise InputError(f"mask weights {new.mask_weights}: must not be negative")
         return new

@@ -1,7 +1,7 @@
 """Model folders, `model.json` beside `weights.safetensors`, and strict loading of weights."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from amodal.errors import InputError, reason
-from amodal.files import read_versioned, replacing, write_json
+from amodal.files import flush_to_disk, read_versioned, replacing, write_json
 
 FORMAT = 1
 FILES = CARD, WEIGHTS = "model.json", "weights.safetensors"
@@ -39,9 +39,11 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
         raise InputError(f"{path}: cannot be read as safetensors: {reason(error)}") from error
 
 
-def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
+def write_tensors(path: Path, tensors: Mapping[str, Tensor], lasting: bool = True) -> None:
     with replacing(path) as partial:
         partial.write_bytes(_serialised(tensors))
+        if lasting:
+            flush_to_disk(partial)
 
 
 def load_weights(module: nn.Module, path: Path) -> None:
@@ -71,6 +73,14 @@ def _listed(keys: list[str], most: int = 8) -> str:
         if len(names) <= most:
             break
     return ", ".join(names[:most] + ["..."] * (len(names) > most))
+
+
+def digest(files: Iterable[Path]) -> str:
+    total = hashlib.sha256()
+    for path in sorted(files):
+        with path.open("rb") as file:
+            total.update(hashlib.file_digest(file, "sha256").digest())
+    return total.hexdigest()
 
 
 def fingerprint(module: nn.Module, salt: str = "") -> str:

@@ -14,14 +14,14 @@ from torchvision.ops import nms
 
 from amodal.errors import InputError
 from amodal.models import MODELS, checkpoints, folder
-from amodal.models.base import Card, Model, Selection, Stage
+from amodal.models.base import Card, Model, Selection, Stage, padded_count, to_array
 from amodal.models.checkpoints import Renames, renamed
 from amodal.models.design import Design
 from amodal.models.preprocessing import Prepared
 from amodal.nn.assignment import where
 from amodal.nn.batch import Batch, Kind
 from amodal.nn.boxes import sides
-from amodal.structures import Floats, Instances, Mask, Picture
+from amodal.structures import Instances, Mask, Picture
 from amodal.structures.boxes import from_corners
 
 Stages = Mapping[str, Stage]
@@ -95,15 +95,15 @@ class Network(nn.Module, Model):
         boxes: Mapping[Kind, Tensor],
         **more: Tensor,
     ) -> Instances:
-        placed = {kind: from_corners(_array(x)) for kind, x in boxes.items()}
+        placed = {kind: from_corners(to_array(x)) for kind, x in boxes.items()}
         return Instances(
             visible=masks.get("visible"),
             labels=tuple(self.labels[label] for label in labels.tolist()),
-            scores=_array(scores),
+            scores=to_array(scores),
             boxes=placed.get("visible"),
             amodal=masks.get("amodal"),
             amodal_boxes=placed.get("amodal"),
-            **{name: _array(x) for name, x in more.items()},
+            **{name: to_array(x) for name, x in more.items()},
         )
 
     def card(self) -> dict[str, Any]:
@@ -197,14 +197,6 @@ class Network(nn.Module, Model):
 def by_rows(stage: Stage, *inputs: Tensor) -> list[Tensor]:
     """Run a stage on any number of rows, padded to one of a few counts that it is compiled for."""
     count = len(inputs[0])
-    # A GPU records a graph for each count, and hardly notices spare rows; a CPU pays for them.
-    padded = (
-        1 << (max(count, 16) - 1).bit_length() if inputs[0].is_cuda else max(count + -count % 4, 4)
-    )
-    if spare := padded - count:
+    if spare := padded_count(count, inputs[0], step=4) - count:
         inputs = tuple(F.pad(x, (0, 0) * (x.ndim - 1) + (0, spare)) for x in inputs)
     return [x[:count] for x in stage(*inputs)]
-
-
-def _array(tensor: Tensor) -> Floats:
-    return tensor.cpu().float().numpy()

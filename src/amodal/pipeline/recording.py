@@ -85,7 +85,7 @@ def _write(
     frames = pipeline.frames(source, watch, audience.stop)
     frames = _saved(frames, folder / runs.TRACKS, watch, audience.show)
     if overlay:
-        frames = drawn(frames, source, folder / runs.OVERLAY, watch)
+        frames = drawn(frames, source, folder / runs.OVERLAY, watch, record)
     try:
         with closing(frames):
             for frame in frames:

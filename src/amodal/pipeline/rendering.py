@@ -20,9 +20,10 @@ Report = Callable[[int, int | None], None]  # frames done, of how many
 
 
 def drawn(
-    frames: Iterable[Frame], source: Source, path: Path, watch: Stopwatch
+    frames: Iterable[Frame], source: Source, path: Path, watch: Stopwatch, record: runs.Record
 ) -> Generator[Frame, None, None]:
     """Pass `frames` on, while another thread draws them into a video at `path`."""
+    warning = "RANDOM WEIGHTS" if record.get("random_weights") else ""
     with damage_last(frames) as frames, ExitStack() as stack:
         sound = stack.enter_context(closing(source.sound()))
         replay = (
@@ -36,7 +37,7 @@ def drawn(
                 rgb = replay.picture(frame.index) if replay else frame.picture
                 if rgb is None or any(obj.mask.size != source.size for obj in frame.objects):
                     raise InputError(f"{source.location}: does not fit frame {frame.index}")
-                write(overlay.draw(rgb, frame.objects), round(frame.time, 6))
+                write(overlay.draw(rgb, frame.objects, warning), round(frame.time, 6))
             return frame
 
         yield from ordered_map(draw, frames, workers=1, ahead=8 if replay else 1)
@@ -51,7 +52,7 @@ def render(run: Run, report: Report, moved_source: Path | None = None) -> Path:
             sum(1 for _ in run)
         except DamagedInputError as error:
             raise InputError(str(error)) from error
-    with closing(drawn(run, source, path, Stopwatch())) as done:
+    with closing(drawn(run, source, path, Stopwatch(), run.record)) as done:
         for frame in done:
             report(frame.index + 1, run.record.get("frames") or None)
     return path

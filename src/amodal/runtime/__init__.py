@@ -96,10 +96,11 @@ class Runtime:
         return self._provider in ort.get_available_providers()
 
     def _eager(self, module: nn.Module) -> Stage:
-        module.to(self.device).eval()
+        device = torch.empty(0, device=self.device).device  # by number, for other threads
+        module.to(device).eval()
 
         @torch.no_grad()
         def run(*inputs: Tensor) -> tuple[Tensor, ...]:
-            return tuple(module(*(x.to(self.device) for x in inputs)))
+            return tuple(module(*(x.to(device) for x in inputs)))
 
         return run

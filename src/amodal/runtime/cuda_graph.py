@@ -4,6 +4,7 @@ import copy
 import threading
 from collections import OrderedDict
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -14,7 +15,9 @@ _ONE_AT_A_TIME = threading.Lock()  # recording must not meet other work, and rep
 
 class CudaGraphStage:
     def __init__(self, module: nn.Module) -> None:
+        self.device = torch.cuda.current_device()  # other threads would default to the first
         self.module = copy.deepcopy(module).eval().to("cuda")
+        self.pool = torch.cuda.graph_pool_handle()  # sizes share memory, as outputs are copied
         for layer in self.module.modules():
             if isinstance(layer, nn.Conv2d):
                 layer.to(torch.half, memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -25,8 +28,8 @@ class CudaGraphStage:
     @torch.no_grad()
     def __call__(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         shapes = tuple(x.shape for x in inputs)
-        with _ONE_AT_A_TIME:
-            graph = self.graphs.pop(shapes, None) or _Graph(self.module, inputs)
+        with _ONE_AT_A_TIME, torch.cuda.device(self.device):
+            graph = self.graphs.pop(shapes, None) or _Graph(self.module, inputs, self.pool)
             self.graphs[shapes] = graph
             if len(self.graphs) > MAX_GRAPHS:
                 self.graphs.popitem(last=False)
@@ -34,7 +37,7 @@ class CudaGraphStage:
 
 
 class _Graph:
-    def __init__(self, module: nn.Module, example: Sequence[Tensor]) -> None:
+    def __init__(self, module: nn.Module, example: Sequence[Tensor], pool: Any) -> None:
         self.inputs = [x.to("cuda", copy=True) for x in example]
         self.graph = torch.cuda.CUDAGraph()
         # Autocast keeps normalisation and sampling coordinates in fp32.
@@ -45,7 +48,7 @@ class _Graph:
                 for _ in range(3):  # libraries choose kernels and allocate on their first calls
                     module(*self.inputs)
             torch.cuda.current_stream().wait_stream(side)
-            with torch.cuda.graph(self.graph, capture_error_mode="thread_local"):
+            with torch.cuda.graph(self.graph, pool, capture_error_mode="thread_local"):
                 self.outputs = module(*self.inputs)
 
     def replay(self, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:

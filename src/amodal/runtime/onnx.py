@@ -3,6 +3,7 @@
 import hashlib
 import threading
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ with without_telemetry():
     import onnxruntime as ort
 
 ort.disable_telemetry_events()  # Windows' own tracing ignores the variable
-__all__ = ["OnnxStage", "ort", "write"]
+__all__ = ["OnnxStage", "feed", "ort", "write"]
 OPSET = 18
 
 
@@ -37,6 +38,11 @@ def write(module: nn.Module, example: Example, path: Path) -> None:
         )
 
 
+def feed(entries: Iterable[Any], inputs: Example) -> dict[str, Any]:
+    """A graph leaves out the inputs that it does not use."""
+    return {e.name: inputs[int(e.name.removeprefix("input"))].cpu().numpy() for e in entries}
+
+
 FORMAT = Format("onnx", f"{torch.__version__} {OPSET}", (".onnx",), write)
 
 
@@ -51,9 +57,8 @@ class OnnxStage:
             if self.session is None:
                 with on_disk(self.graph, FORMAT, inputs) as path:
                     self.session = self._start(path)
-        names = (entry.name for entry in self.session.get_inputs())
-        feed = {name: inputs[int(name.removeprefix("input"))].cpu().numpy() for name in names}
-        return tuple(map(torch.from_numpy, self.session.run(None, feed)))
+        outputs = self.session.run(None, feed(self.session.get_inputs(), inputs))
+        return tuple(map(torch.from_numpy, outputs))
 
     def _start(self, path: Path) -> Any:
         options, providers = ort.SessionOptions(), list[Any]([self.provider])

@@ -60,7 +60,7 @@ def _store_examples(run: Run, model: AmodalDetr, views: Views, count: int) -> li
     def prepare(index: int) -> int:
         if not paths[index].exists():
             examples = make_examples(views.pair(index), detect, np.random.default_rng(index))
-            model_folder.write_tensors(paths[index], examples)
+            model_folder.write_tensors(paths[index], examples, lasting=False)
         return index
 
     share = range(run.accelerator.process_index, count, run.accelerator.num_processes)

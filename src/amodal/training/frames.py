@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 import torch
 from numpy.random import Generator
+from torch.nn import functional as F
 
 from amodal.data.dataset import Annotation, Dataset, Image
 from amodal.data.measures import completed
@@ -15,6 +16,7 @@ from amodal.errors import InputError
 from amodal.media.cuts import CutDetector
 from amodal.media.warp import box_to_box, coverage
 from amodal.models.classes import SAILVOS_WEIGHTS
+from amodal.models.design import MIN_SIDE
 from amodal.models.network import Network
 from amodal.nn.batch import Batch, Kind, Targets
 from amodal.structures import Box, Floats, Picture
@@ -137,6 +139,7 @@ class Frames:
         self, views: list[View], device: torch.device, references: Batch | None = None
     ) -> Batch:
         pixels = self.design.preprocessing.stack([view.picture for view in views])
+        pixels = F.pad(pixels, (0, max(MIN_SIDE - pixels.shape[3], 0)))
         targets = [self._targets(view, pixels.shape[2:], device) for view in views]
         return Batch(pixels.to(device, memory_format=torch.channels_last), targets, references)
 

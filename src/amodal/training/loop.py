@@ -96,9 +96,10 @@ def fit(
             accelerator.backward(total)
             norm = accelerator.clip_grad_norm_(weights, schedule.clip or math.inf)
             if not accelerator.reduce(total.detach() + norm).isfinite():
+                kept = "; the last checkpoint is kept" * (folder / CHECKPOINT).exists()
                 raise InputError(
-                    f"{folder}: the loss is not finite at step {done - 1}; "
-                    "the last checkpoint is kept"
+                    f"{folder}: the loss is not finite at step {done - 1}{kept}. "
+                    "A lower --rate may help, and goes with --resume"
                 )
             optimiser.step()
             optimiser.zero_grad()

@@ -42,8 +42,9 @@ def train(
     steps = run.steps or max(EPOCHS * math.ceil(len(frames.keys) / (batch * processes)), MIN_STEPS)
     schedule = _schedule(recipe, steps, batch * processes, optimiser or recipe.optimiser)
     schedule = replace(schedule, rate=rate or schedule.rate)
-    facts = {"settings": network.design.settings(), "batch": [processes, batch]}
-    if plan := run.claim(network, steps, schedule=asdict(schedule), **facts):
+    facts = asdict(schedule) | {"settings": network.design.settings(), "batch": [processes, batch]}
+    del facts["steps"]
+    if plan := run.claim(network, steps, ["rate"] * bool(rate), **facts):
         if processes > 1 and accelerator.device.type == "cuda":
             nn.SyncBatchNorm.convert_sync_batchnorm(network)
         network.to(memory_format=torch.channels_last)

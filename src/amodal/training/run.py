@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +17,7 @@ from amodal.errors import InputError
 from amodal.files import read_json, write_json
 from amodal.models import folder as model_folder
 from amodal.models.base import Model
+from amodal.pipeline.scoring import scorable_kinds
 from amodal.runtime import Runtime
 from amodal.training.log import LOG, PLOT
 from amodal.training.loop import BEST, CHECKPOINT, Schedule, fit
@@ -52,9 +53,14 @@ class Run:
             kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)],
         )
 
-    def claim(self, model: Model, steps: int, **more: object) -> dict[str, Any] | None:
+    def claim(
+        self, model: Model, steps: int, free: Collection[str] = (), **more: object
+    ) -> dict[str, Any] | None:
         """Start in an empty folder, or check that the run there is this one. Return its plan,
-        or `None` if it has finished."""
+        or `None` if it has finished. The entries named in `free` may change on resuming."""
+        if self.validation:
+            self.validation.require_pictures()
+            scorable_kinds(model, self.validation)
         plan = {
             "format": 1,
             "model": model.name,
@@ -72,7 +78,9 @@ class Run:
                         f"{folder}: holds a training run; add --resume, or use a new folder"
                     )
                 earlier = read_json(folder / PLAN)
-                if changed := [key for key in plan if plan[key] != earlier.get(key)]:
+                if changed := [
+                    key for key in plan if key not in free and plan[key] != earlier.get(key)
+                ]:
                     raise InputError(f"{folder}: cannot resume with other {' and '.join(changed)}")
             elif any(
                 (folder / name).exists()

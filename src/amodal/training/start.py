@@ -30,12 +30,14 @@ def starting_point(
     """A network for `categories`, with every earlier weight that fits it."""
     name, kind, card = models.find(model)
     assert issubclass(kind, Network)
-    earlier = None
-    if weights != "random" and (weights or card or "backbone" not in settings):
+    earlier, own = None, kind.designs[name].backbone
+    if weights != "random" and (weights or card or settings.get("backbone", own) == own):
         earlier = _earlier(model, weights, None if card else kind.designs[name].start)
-    design = (
-        earlier.design if earlier and earlier.name == name else kind.described(name, card)[0]
-    ).changed(settings)
+    design = kind.described(name, card)[0]
+    if earlier and not card:  # a file from a model folder has its own shape
+        shape = {key: getattr(earlier.design, key) for key in ("backbone", "width", "size")}
+        design = design.changed(shape)
+    design = design.changed(settings)
     network = kind.untrained(name, design, categories, seed)
     if earlier:
         if earlier.design.backbone != design.backbone:
@@ -64,10 +66,11 @@ def _earlier(model: str, weights: str | None, start: str | None) -> Network:
         if not (start and weights and Path(weights).is_file()):
             raise
         try:
-            found = models.build(start, weights)
+            found = models.build(models.variant_of(Path(weights)) or start, weights)
         except InputError:
             raise error from None
-    assert isinstance(found, Network)
+    if not isinstance(found, Network):
+        raise InputError(f"{weights}: holds weights of {found.name}")
     return found
 
 

@@ -12,9 +12,9 @@ from torch import Tensor
 
 from amodal.data.scene import Scene, SceneObject
 from amodal.media.warp import box_to_box, coverage
-from amodal.models.base import Stage
+from amodal.models.base import Stage, to_array
 from amodal.models.detr.heads import FEATURES
-from amodal.models.detr.model import AmodalDetr, classify, network_input, to_array, with_sizes
+from amodal.models.detr.model import AmodalDetr, classify, network_input, with_sizes
 from amodal.models.detr.windows import FINE, WIDE, near_window, pool, sampling_grids, wide_windows
 from amodal.structures import Floats, Mask, Picture
 from amodal.structures.boxes import box_iou, from_centres

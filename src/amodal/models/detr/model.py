@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from amodal.media.pictures import resized
 from amodal.models import folder, hub
-from amodal.models.base import Card, Model, Selection, Stage
+from amodal.models.base import Card, Model, Selection, Stage, padded_count, to_array
 from amodal.models.classes import COCO_CATEGORIES
 from amodal.models.detr.detector import STRIDE, WIDTH, Detr
 from amodal.models.detr.heads import EMBEDDING, Heads
@@ -110,9 +110,7 @@ class AmodalDetr(Model):
         if not chosen:
             return Instances((), (), np.zeros(0), np.zeros((0, 4)), (), np.zeros((0, EMBEDDING)))
 
-        # A GPU records a graph for each count, and hardly notices spare rows; a CPU pays for them.
-        spare = -len(chosen) % 16 if queries.is_cuda else 0
-        rows = chosen + chosen[:1] * spare
+        rows = chosen + chosen[:1] * (padded_count(len(chosen), queries) - len(chosen))
         windows = wide_windows(to_array(centred)[rows], size)
         prompts = with_sizes(to_array(queries)[rows], windows, size)
         described = run["describe"](prompts, *maps, *sampling_grids(windows, size))
@@ -155,10 +153,6 @@ def with_sizes(queries: Floats, windows: Floats, size: Size) -> Tensor:
     """Pooling makes every window square, so the heads are told its real size."""
     sides = np.log(windows[:, 2:] * size[::-1] / 128)
     return torch.from_numpy(np.hstack([queries, sides], dtype=np.float32))
-
-
-def to_array(tensor: Tensor) -> Floats:
-    return tensor.cpu().float().numpy()
 
 
 @lru_cache(maxsize=32)
