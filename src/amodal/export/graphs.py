@@ -51,7 +51,8 @@ class Graph(ABC):
                 nncf.Dataset(calibration, self._feed),
                 preset=nncf.QuantizationPreset.MIXED,
                 subset_size=len(calibration),
-                ignored_scope=nncf.IgnoredScope(names=list(kept), validate=False),
+                # OpenVINO crashes on compiling a lookup in a quantised table.
+                ignored_scope=nncf.IgnoredScope(list(kept), types=["Gather"], validate=False),
             )
         self._save(quantised, path)
 

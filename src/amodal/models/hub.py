@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import suppress
+from logging import ERROR
 from pathlib import Path
 
 from huggingface_hub import constants, hf_hub_download, logging, try_to_load_from_cache
@@ -18,7 +19,7 @@ def download(repository: str, revision: str, name: str, notice: str | None = Non
         print(notice, file=sys.stderr)
     before, constants.HF_HUB_DISABLE_TELEMETRY = constants.HF_HUB_DISABLE_TELEMETRY, True
     verbosity = logging.get_verbosity()
-    logging.set_verbosity(logging.ERROR)  # offline, it would print a line for each of its retries
+    logging.set_verbosity(ERROR)  # offline, it would print a line for each of its retries
     try:
         with suppress(OSError):
             return Path(hf_hub_download(repository, name, revision=revision))
