@@ -17,6 +17,7 @@ from amodal.runtime.quiet import without_telemetry
 
 
 def load_nncf() -> Any:
+    logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # it looks for CUDA
     with without_telemetry():
         import nncf
     nncf.set_log_level(logging.ERROR)
