@@ -74,7 +74,7 @@ def test_int8_spares_the_most_sensitive_layers_and_no_more(small, labelled, tmp_
     drafts = [Draft(model, tmp_path, "openvino", dataset, print, calibrates=True)]
     with pytest.raises(amodal.InputError, match="scores too little"):
         int8.quantise(drafts[0], dataset, max_loss=2)
-    monkeypatch.setattr(int8, "mask_aps", score)
+    monkeypatch.setattr(int8, "average_precisions", score)
     assert int8.quantise(drafts[0], dataset, max_loss=2)["visible"] == {"eager_AP": 50, "AP": 48}
     assert sum(stage.get("int8_blocks", 0) for stage in drafts[0].stages.values()) == 2
     for needed in range(8):

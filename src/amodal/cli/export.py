@@ -16,7 +16,7 @@ def export(
     ] = None,
     images: options.Images = None,
     limit: Annotated[int, Option(min=1, help="Use the data's first pictures only.")] = 300,
-    max_loss: Annotated[float, Option(min=0, help="The mask AP that int8 may cost.")] = 0.5,
+    max_loss: Annotated[float, Option(min=0, help="The mask or box AP that int8 may cost.")] = 0.5,
     weights: options.Weights = None,
     overwrite: options.Overwrite = False,
 ) -> None:
@@ -33,7 +33,7 @@ def export(
         share = f", {stage['int8_blocks']} of {stage['blocks']} blocks" if "blocks" in stage else ""
         terminal.say(f"{name}: {stage['precision']}{share}; {stage['error']:.1e} from eager")
     for kind, aps in facts.get("accuracy", {}).items():
-        terminal.say(f"{kind} mask AP {aps['AP']:.1f}, against {aps['eager_AP']:.1f} in eager")
+        terminal.say(f"{kind} AP {aps['AP']:.1f}, against {aps['eager_AP']:.1f} in eager")
     terminal.say(
         f"Exported {built.name}{', RANDOM WEIGHTS' * built.random}; use it with --model {output}"
     )

@@ -8,7 +8,7 @@ from amodal.data.dataset import Dataset
 from amodal.errors import InputError
 from amodal.export.draft import TOLERANCE, Draft
 from amodal.export.graphs import Graph, Layer
-from amodal.pipeline.scoring import mask_aps
+from amodal.pipeline.scoring import average_precisions
 from amodal.pipeline.segmenter import Segmenter
 
 CONVOLUTIONS, PRODUCTS = {"Conv", "Convolution", "GroupConvolution"}, {"MatMul", "Gemm"}
@@ -21,16 +21,17 @@ class Block:
 
     stage: str
     layers: tuple[str, ...]
+    is_dense: bool  # whether it has more matrix products than convolutions
 
 
 def quantise(draft: Draft, data: Dataset, max_loss: float) -> dict[str, dict[str, float]]:
     """Keep the most sensitive blocks in floating point, as few as the loss of AP allows.
 
-    Returns each kind of mask's AP, in eager and as exported.
+    Returns the AP of boxes and of each kind of mask, in eager and as exported.
     """
 
     def score(segmenter: Segmenter) -> dict[str, float]:
-        return {} if draft.model.random else mask_aps(segmenter, data)
+        return {} if draft.model.random else average_precisions(segmenter, data)
 
     draft.report("Scoring in floating point")
     before, after = score(draft.eager), {}
@@ -66,14 +67,17 @@ def quantise(draft: Draft, data: Dataset, max_loss: float) -> dict[str, dict[str
 
 
 def _by_harm(draft: Draft, blocks: dict[str, list[Block]]) -> list[Block]:
-    """All blocks, from the one that causes the largest error when it alone is quantised."""
+    """All blocks, from the one that causes the largest error when it alone is quantised.
+
+    Dense ones come first: they regress boxes, in which a small error costs much.
+    """
     harm = {}
     for name, own in blocks.items():
         for number, block in enumerate(own, 1):
             draft.report(f"Trying block {number} of {len(own)} of {name} in INT8")
             others = [layer for other in own if other != block for layer in other.layers]
             harm[block] = draft.write_int8(name, others, examples=8)
-    return sorted(harm, key=lambda block: -harm[block])
+    return sorted(harm, key=lambda block: (not block.is_dense, -harm[block]))
 
 
 def blocks_of(stage: str, graph: Graph) -> list[Block]:
@@ -82,7 +86,14 @@ def blocks_of(stage: str, graph: Graph) -> list[Block]:
     layers = graph.layers()
     starts = {0, *_starts(layers, CONVOLUTIONS, 6), *_starts(layers, PRODUCTS, 2)}
     bounds = pairwise([*sorted(starts), len(layers)])
-    return [Block(stage, tuple(layer.name for layer in layers[a:b])) for a, b in bounds]
+    blocks = []
+    for start, stop in bounds:
+        names, kinds = zip(*layers[start:stop], strict=True)
+        products, convolutions = (
+            sum(k in group for k in kinds) for group in (PRODUCTS, CONVOLUTIONS)
+        )
+        blocks.append(Block(stage, names, is_dense=products > convolutions))
+    return blocks
 
 
 def _starts(layers: list[Layer], kinds: set[str], most: int) -> list[int]:

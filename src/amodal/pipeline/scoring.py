@@ -51,7 +51,7 @@ def scorable_kinds(model: Model, dataset: Dataset) -> Sequence[str]:
     return kinds
 
 
-def mask_aps(segmenter: Segmenter, dataset: Dataset) -> dict[str, float]:
+def average_precisions(segmenter: Segmenter, dataset: Dataset) -> dict[str, float]:
     kinds = scorable_kinds(segmenter.model, dataset)
     figures = score(dataset, results_of(segmenter, dataset))
-    return {kind: figures[kind]["AP"] or 0.0 for kind in kinds}
+    return {kind: figures[kind]["AP"] or 0.0 for kind in (*kinds, "box")}

@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -9,11 +10,15 @@ from pathlib import Path
 
 from filelock import FileLock
 from torch import Tensor, nn
+from torch.jit._trace import TracerWarning
 
 from amodal.files import cache_folder
 
 MAX_CACHED = 6 * 2**30  # bytes, for each format
 Example = tuple[Tensor, ...]
+# `catch_warnings` does not hold around a trace: a thread that reads pictures can undo it.
+warnings.filterwarnings("ignore", r"`torch\.jit\.|You are using the legacy TorchScript")
+warnings.filterwarnings("ignore", category=TracerWarning, module=r"amodal\.")
 
 
 @dataclass(frozen=True)
