@@ -8,7 +8,16 @@ from skimage import data
 import amodal
 from amodal import models
 from amodal.data.scene import Cutout, Scene
-from amodal.models.detr.model import PIXELS, REPOSITORY, REVISION, input_size, network_input
+from amodal.models import folder
+from amodal.models.detr.model import (
+    LABELS,
+    PIXELS,
+    REPOSITORY,
+    REVISION,
+    classify,
+    input_size,
+    network_input,
+)
 from amodal.models.detr.windows import STRIDES, pool, sampling_grids, wide_windows
 from amodal.runtime import Runtime
 
@@ -143,3 +152,34 @@ def test_openvino_makes_its_first_call_alone(monkeypatch):
     )
     assert [stage(torch.tensor([-1.0, 2.0]))[0].tolist() for _ in range(2)] == [[0, 2]] * 2
     assert locked == [True, False]
+
+
+def test_doubt_between_labels_does_not_weaken_an_object_for_the_tracker():
+    logits = torch.full((1, 92), -20.0)
+    logits[0, [19, 20, 91]] = torch.tensor([0.5, 0.4, 0.1]).log()  # horse, sheep, nothing
+    assert classify(logits)[1] == pytest.approx([0.5])
+    labels, scores = classify(logits, any_label=True)
+    assert (LABELS[labels[0]], scores[0]) == ("horse", pytest.approx(0.9))
+
+
+def test_a_model_folder_keeps_the_picture_size_that_it_was_made_with(eager, tmp_path):
+    card = eager.model.card()
+    card["preprocessing"]["pixels"] = 480 * 864
+    folder.write_folder(tmp_path, card, eager.model.heads.state_dict())
+    segmenter, sizes = amodal.load(tmp_path, runtime="eager"), []
+    detect = segmenter.stages["detect"]
+    segmenter.stages["detect"] = lambda *inputs: sizes.append(inputs[0].shape) or detect(*inputs)
+    segmenter(np.zeros((540, 960, 3), np.uint8))
+    assert sizes == [(1, 480, 864, 3)]
+
+
+def test_a_damaged_compiled_graph_is_compiled_again(tmp_path, monkeypatch):
+    monkeypatch.setenv("AMODAL_CACHE", str(tmp_path))
+    layer, x = torch.nn.Linear(256, 256), torch.ones(1, 256)
+    first = Runtime("openvino", "cpu").compile(layer, "")(x)[0]
+    for share in (0.9, 0.5, 0):
+        (blob,) = tmp_path.glob("*/*.compiled/*")
+        whole = blob.read_bytes()
+        blob.unlink()
+        blob.write_bytes(whole[: int(share * len(whole))])
+        assert torch.equal(Runtime("openvino", "cpu").compile(layer, "")(x)[0], first)

@@ -34,7 +34,7 @@ from amodal.pipeline.pictures import category_ids
 from amodal.pipeline.scoring import first_pictures, results_of
 from amodal.pipeline.segmenter import MAX_OVERLAP, Segmenter
 from amodal.pipeline.stopwatch import Stopwatch
-from amodal.pipeline.video import Pipeline
+from amodal.pipeline.video import Pipeline, candidates
 from amodal.structures import Mask, Picture, TrackedObject
 
 SHOWN, SHOWN_SIDE = 3, 480  # pictures with masks drawn on them
@@ -52,6 +52,7 @@ def measure(job: Job) -> Row:
     row.runtime, row.variant, row.versions = runtime.name, model.name, machine.versions()
     row.weights_hash, row.random_weights = model.weights_hash, model.random
     row.precision = runtime.precision(model.export.precision if model.export else None)
+    row.precision = f"int8+{row.precision}" if segmenter.int8 else row.precision
     row.device_gflops = job.gflops or machine.measure_gflops(runtime.device)
     is_video = bool(data.videos)
     frames = [frame for video in data.videos for frame in video.frames] or data.images
@@ -84,10 +85,9 @@ def _accuracy(segmenter: Segmenter, data: Dataset) -> dict[str, Any] | None:
 def _tracked(segmenter: Segmenter, data: Dataset) -> dict[Image, list[Annotation]]:
     """As `track` gives them; the published trackers at their published threshold."""
     model, ids, found = segmenter.model, category_ids(data, segmenter.model.categories), {}
-    segmenter, threshold = copy(segmenter), model.published_min_score
-    if model.tracker == "amodal":
-        segmenter.wanted = Selection(model.candidate_score, max_overlap=MAX_OVERLAP)
-        threshold = model.viewing_score
+    threshold = model.viewing_score if model.tracker == "amodal" else model.published_min_score
+    segmenter = copy(segmenter)
+    segmenter.wanted = candidates(model, model.tracker, threshold)
     pipeline = Pipeline(
         segmenter, threshold, None, live=False, every_frame=True, tracker=model.tracker
     )

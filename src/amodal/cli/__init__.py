@@ -1,5 +1,7 @@
 """The `amodal` command. Each command imports what it needs only when it runs."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -31,6 +33,9 @@ app.add_typer(data.app, name="data")
 
 
 def main() -> None:
+    # PyTorch brings a million lasting objects. Searching them for cycles takes a second in all.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="amodal")
     except (InputError, OSError) as error:

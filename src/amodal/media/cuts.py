@@ -15,38 +15,45 @@ class CutDetector:
     that sweeps past changes as many pixels, but leaves their texture to be followed."""
 
     def __init__(self) -> None:
-        self._flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
-        self._flow.setFinestScale(1)
         self._previous: Picture | None = None
         self._was_followed = True
 
     def is_cut(self, rgb: Picture) -> bool:
         """Whether this frame starts a new shot. The first frame does not."""
-        ratio = np.clip(rgb.shape[0] / rgb.shape[1], 1 / 8, 8)
-        rows, columns = round((BLOCKS * ratio) ** 0.5), round((BLOCKS / ratio) ** 0.5)
-        before, now = self._previous, resized(rgb, (rows * BLOCK, columns * BLOCK))
+        before, now = self._previous, thumbnail(rgb)
         self._previous = now
         if before is None or before.shape != now.shape:
             return before is not None
-        before, now = _without_bars(before, now)
-        changed, followed = self._compare(before, now)
+        changed, followed = compare(before, now)
         was_followed, self._was_followed = self._was_followed, followed > 0.3
         if changed < 0.5 or followed > 0.3:
             return False
         # A whip pan is hard to follow too, but it starts gradually and keeps its colours.
-        return (followed < 0.1 and was_followed) or _colour_distance(before, now) > 0.3
+        is_sudden = followed < 0.1 and was_followed
+        return is_sudden or _colour_distance(*_without_bars(before, now)) > 0.3
 
-    def _compare(self, before: Picture, now: Picture) -> tuple[float, float]:
-        """Once flow is undone: the shares of blocks that differ, and of textured ones alike."""
-        flow = self._flow.calc(_grey(before), _grey(now), None)  # type: ignore[call-overload]
-        flow += np.indices(before.shape[:2], np.float32)[::-1].transpose(1, 2, 0)
-        undone = cv2.remap(now, flow, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
-        changed = _blocks(cv2.absdiff(before, undone)).mean(2) >= 8
-        a, b = (x - cv2.blur(x, (5, 5)) for x in (_grey(p).astype("f4") for p in (before, undone)))
-        energy_a, energy_b = _blocks(a * a), _blocks(b * b)
-        textured = np.maximum(energy_a, energy_b) > 4
-        alike = _blocks(a * b) > 0.6 * np.sqrt(energy_a * energy_b) + 0.1
-        return float(changed.mean()), float((alike & textured).sum() / max(textured.sum(), 1))
+
+def thumbnail(rgb: Picture) -> Picture:
+    ratio = np.clip(rgb.shape[0] / rgb.shape[1], 1 / 8, 8)
+    rows, columns = round((BLOCKS * ratio) ** 0.5), round((BLOCKS / ratio) ** 0.5)
+    return resized(rgb, (rows * BLOCK, columns * BLOCK))
+
+
+def compare(before: Picture, now: Picture) -> tuple[float, float]:
+    """Of two thumbnails, once flow is undone: the shares of blocks that differ, and of textured
+    ones that are alike."""
+    before, now = _without_bars(before, now)
+    search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
+    search.setFinestScale(1)
+    flow = search.calc(_grey(before), _grey(now), None)  # type: ignore[call-overload]
+    flow += np.indices(before.shape[:2], np.float32)[::-1].transpose(1, 2, 0)
+    undone = cv2.remap(now, flow, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+    changed = _blocks(cv2.absdiff(before, undone)).mean(2) >= 8
+    a, b = (x - cv2.blur(x, (5, 5)) for x in (_grey(p).astype("f4") for p in (before, undone)))
+    energy_a, energy_b = _blocks(a * a), _blocks(b * b)
+    textured = np.maximum(energy_a, energy_b) > 4
+    alike = _blocks(a * b) > 0.6 * np.sqrt(energy_a * energy_b) + 0.1
+    return float(changed.mean()), float((alike & textured).sum() / max(textured.sum(), 1))
 
 
 def _without_bars(before: Picture, now: Picture) -> tuple[Picture, Picture]:

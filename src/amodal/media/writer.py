@@ -57,7 +57,7 @@ def video_writer(
 class _Pictures:
     def __init__(self, container: OutputContainer, size: Size, rate: float, prompt: bool) -> None:
         self._container, self._duration, self._last = container, round(1 / rate / TICK), -1
-        options = {"preset": "superfast", "crf": "22", "bf": "0"}
+        options = {"preset": "ultrafast", "crf": "22", "x264-params": "deblock=0,0"}
         options |= {"tune": "zerolatency"} if prompt else {}
         self._stream = container.add_stream(
             "libx264", Fraction(rate).limit_denominator(1001), options

@@ -21,6 +21,7 @@ class Selection:
     min_score: float
     classes: Collection[str] | None = None
     max_overlap: float = 1.0  # of two boxes with a higher IoU, the weaker is dropped
+    any_label: bool = False  # score being an object at all, if the model can tell that apart
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,10 @@ class Model(ABC):
     @abstractmethod
     def stages(self) -> dict[str, nn.Module]:
         """The parts that a runtime compiles. Each takes tensors and returns a tuple of them."""
+
+    def int8_stages(self) -> dict[str, Callable[[], nn.Module]]:
+        """How to make stand-ins for some `stages`, for a runtime that is faster in integers."""
+        return {}
 
     @abstractmethod
     def predict(self, rgb: Picture, run: Mapping[str, Stage], wanted: Selection) -> Instances:

@@ -54,7 +54,7 @@ def normal(layer: Layer, std: float, bias: float = 0.0) -> Layer:
     for name, weight in layer.named_parameters(recurse=False):
         if name == "bias":
             nn.init.constant_(weight, bias)
-        else:
+        elif not weight.is_meta:  # for which PyTorch would take a second to import its compiler
             nn.init.normal_(weight, std=std)
     return layer
 

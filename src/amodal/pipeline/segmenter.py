@@ -12,6 +12,7 @@ from amodal.media.pictures import check_picture
 from amodal.models.base import Model, Selection, Stage
 from amodal.pipeline.choosing import choose
 from amodal.runtime import Runtime
+from amodal.runtime.cache import Converted
 from amodal.structures import Instances, Picture
 
 MAX_OVERLAP = 0.8  # the box IoU above which a detection repeats a stronger one
@@ -24,12 +25,17 @@ class Segmenter:
         self.model, self.runtime, self.wanted = model, runtime, wanted
         self.workers = 1 if model.stateful else workers
         self.weights_hash = model.weights_hash
+        self.int8 = model.int8_stages() if runtime.favours_int8 and not model.export else {}
         self.stages = {name: self._stage(name, module) for name, module in model.stages().items()}
 
     def _stage(self, name: str, module: nn.Module) -> Stage:
         if self.model.export:
             return self.runtime.open(*self.model.export.graphs[name], self.workers)
-        return self.runtime.compile(module, f"{self.weights_hash} {name}", self.workers)
+        key = f"{self.weights_hash} {name}"
+        if name in self.int8:
+            stand_in = Converted(module, f"{key} int8", self.int8[name])
+            return self.runtime.open(stand_in, workers=self.workers)
+        return self.runtime.compile(module, key, self.workers)
 
     def __call__(self, rgb: Picture) -> Instances:
         return self.model.predict(check_picture(rgb), self.stages, self.wanted)

@@ -20,11 +20,10 @@ from amodal.media.stream import PATIENCE
 from amodal.models.base import Model, Selection
 from amodal.pipeline.choosing import choose
 from amodal.pipeline.damage import damage_last
-from amodal.pipeline.keyframes import Keyframe, Skipped, keyframes
+from amodal.pipeline.keyframes import Keyframe, Skipped, every_frame, keyframes
 from amodal.pipeline.segmenter import MAX_OVERLAP, Segmenter, check_classes, check_score
 from amodal.pipeline.stopwatch import Stopwatch
-from amodal.pipeline.threads import ordered_map
-from amodal.structures import Frame, Instances
+from amodal.structures import Frame, Instances, Picture
 from amodal.tracking import Hindsight, Tracker
 from amodal.tracking.inbetween import between
 from amodal.tracking.published import EmbeddingTracker, MaskTrackTracker, QuasiDenseTracker
@@ -60,11 +59,8 @@ class Pipeline:
         chosen, built = choose(model, weights, runtime, device)
         threshold = built.viewing_score if min_score is None else check_score(min_score)
         tracker = _check_tracker(tracker, built)
-        # Every class is segmented: the unwanted ones still hide the wanted.
-        wanted = Selection(min(built.candidate_score, threshold), max_overlap=MAX_OVERLAP)
-        if tracker != "amodal":  # the published trackers see every frame and every duplicate
-            every_frame = True
-            wanted = Selection(threshold if tracker == "mt" else wanted.min_score)
+        every_frame |= tracker != "amodal"
+        wanted = candidates(built, tracker, threshold)
         segmenter = Segmenter(built, chosen, wanted, 1 if one_at_a_time else chosen.workers)
         return cls(segmenter, threshold, check_classes(classes, built), live, every_frame, tracker)
 
@@ -97,16 +93,23 @@ class Pipeline:
 
     def follow(self, stills: Iterable[Still], watch: Stopwatch) -> Iterator[Frame]:
         """Track frames that need not be fresh."""
-        if self.live or self.every_frame:
-            keys: Iterable[Keyframe] = (Keyframe(still, []) for still in stills)
+        segmenter, workers = self.segmenter.for_video(), self.segmenter.workers
+
+        def segment(rgb: Picture) -> Instances:
+            with watch("segment"):
+                return segmenter(rgb)
+
+        # A stateful model has keyframes of its own, and needs its frames in order.
+        if self.live or self.every_frame or self.segmenter.model.stateful:
+            keys = every_frame(stills, segment, workers)
         else:
-            keys = keyframes(stills)
+            keys = keyframes(stills, segment, workers, self.min_score)
         before = None
-        with closing(self._tracked(keys, watch)) as tracked:
-            for frame, skipped in tracked:
+        with closing(keys):
+            for frame, skipped in self._tracked(keys, watch):
                 frame = self._listed(frame)
                 if before:
-                    yield from watch.each("track", (between(before, frame, *s) for s in skipped))
+                    yield from watch.each("track", between(before, frame, skipped))
                 yield (before := frame)
 
     def _listed(self, frame: Frame) -> Frame:
@@ -116,29 +119,24 @@ class Pipeline:
 
     def _tracked(
         self, keys: Iterable[Keyframe], watch: Stopwatch
-    ) -> Generator[tuple[Frame, Skipped], None, None]:
+    ) -> Iterator[tuple[Frame, Skipped]]:
         """Each keyframe's objects, and the frames that were skipped before it."""
-        tracker, segmenter = self._new_tracker(), self.segmenter.for_video()
+        tracker = self._new_tracker()
         hindsight = Hindsight(tracker) if isinstance(tracker, Tracker) and not self.live else None
         waiting: deque[tuple[int, Skipped]] = deque()
-
-        def segment(key: Keyframe) -> tuple[Keyframe, Instances]:
-            with watch("segment"):
-                return key, segmenter(key.still.rgb)
 
         def numbered(frame: Frame) -> tuple[Frame, Skipped]:
             number, skipped = waiting.popleft()
             return replace(frame, index=number), skipped
 
-        with closing(ordered_map(segment, keys, self.segmenter.workers)) as segmented:
-            for ((number, time, rgb), skipped), instances in segmented:
-                waiting.append((number, skipped))
-                with watch("track"):
-                    if hindsight:
-                        settled = hindsight.update(rgb, instances, time)
-                    else:
-                        settled = [tracker.update(rgb, instances, time)]
-                yield from map(numbered, settled)
+        for (number, time, rgb), instances, skipped in keys:
+            waiting.append((number, skipped))
+            with watch("track"):
+                if hindsight:
+                    settled = hindsight.update(rgb, instances, time)
+                else:
+                    settled = [tracker.update(rgb, instances, time)]
+            yield from map(numbered, settled)
         if hindsight:
             yield from map(numbered, watch.each("track", hindsight.finish()))
 
@@ -147,6 +145,14 @@ class Pipeline:
             return Tracker(self.min_score)
         kind = QuasiDenseTracker if self.tracker == "qd" else MaskTrackTracker
         return kind(self.min_score, self.segmenter.model.temperature or 1.0)
+
+
+def candidates(model: Model, tracker: str, min_score: float) -> Selection:
+    """The detections that a tracker takes. Unwanted classes are among them, as occluders."""
+    weakest = min_score if tracker == "mt" else min(model.candidate_score, min_score)
+    if tracker == "amodal":
+        return Selection(weakest, max_overlap=MAX_OVERLAP, any_label=True)
+    return Selection(weakest)  # the published trackers see every duplicate
 
 
 def _check_tracker(name: str, model: Model) -> str:

@@ -1,5 +1,6 @@
 """Ways to run a model's stages. A runtime knows no particular model."""
 
+import platform
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -53,6 +54,10 @@ class Runtime:
         return {"openvino": min(max(torch.get_num_threads() // 4, 2), 4), "cuda-graph": 2}.get(
             self.name, 1
         )
+
+    @property
+    def favours_int8(self) -> bool:
+        return self.name == "openvino" and platform.machine().lower() in ("x86_64", "amd64")
 
     def precision(self, stored: str | None = None) -> str:
         """What it computes in: for a module, or for a graph that was exported as `stored`."""

@@ -3,7 +3,7 @@
 import hashlib
 import inspect
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +15,7 @@ from torch.jit._trace import TracerWarning
 from amodal.files import cache_folder
 
 MAX_CACHED = 6 * 2**30  # bytes, for each format
+MAX_COMPILED = 4  # forms of each graph
 Example = tuple[Tensor, ...]
 # `catch_warnings` does not hold around a trace: a thread that reads pictures can undo it.
 warnings.filterwarnings("ignore", r"`torch\.jit\.|You are using the legacy TorchScript")
@@ -35,14 +36,16 @@ class Converted:
 
     module: nn.Module
     key: str
+    stand_in: Callable[[], nn.Module] | None = None  # made only if the graph is not on disk
 
     def digest(self, version: str) -> str:
-        """Changes with the weights, the code that defines the module, and the converter."""
+        """Changes with the weights, the code and tables behind the module, and the converter."""
         digest = hashlib.sha256(f"{self.key} {version} {self.module!r}".encode())
         kinds = {type(part) for part in self.module.modules()}
         files = (inspect.getfile(k) for k in kinds if not k.__module__.startswith("torch"))
         folders = {Path(file).parent for file in files}
-        for source in sorted(path for folder in folders for path in folder.glob("*.py")):
+        patterns = "*.py", "*/*.safetensors"
+        for source in sorted(path for f in folders for p in patterns for path in f.glob(p)):
             digest.update(source.read_bytes())
         return digest.hexdigest()[:32]
 
@@ -60,18 +63,35 @@ def on_disk(graph: Path | Converted, format: Format, example: Example) -> Iterat
     with FileLock(folder / "converting.lock"):
         if not all(path.exists() for path in (finished, *files)):
             finished.unlink(missing_ok=True)
-            format.write(graph.module, example, files[0])
+            format.write(graph.stand_in() if graph.stand_in else graph.module, example, files[0])
         finished.touch()
         _prune(folder)
         yield files[0]
 
 
+def compiled_folder(graph: Path) -> Path:
+    """Where a runtime may keep what it compiles from a cached graph, for each size of input."""
+    folder = graph.with_suffix(".compiled")
+    _remove(_newest_first(folder.glob("*"))[MAX_COMPILED:])
+    return folder
+
+
 def _prune(folder: Path) -> None:
     """Keep the graphs that were used last."""
     total = 0
-    for mark in sorted(folder.glob("*.done"), key=lambda path: -path.stat().st_mtime):
-        files = [mark, *(path for path in folder.glob(f"{mark.stem}.*") if path != mark)]
+    for mark in _newest_first(folder.glob("*.done")):
+        others = (*folder.glob(f"{mark.stem}.*/*"), *folder.glob(f"{mark.stem}.*"))
+        files = [mark, *(path for path in others if path != mark)]
         is_newest, total = not total, total + sum(path.stat().st_size for path in files)
-        for path in files if total > MAX_CACHED and not is_newest else ():
-            with suppress(OSError):  # Windows keeps a graph that another process has open
-                path.unlink()
+        if total > MAX_CACHED and not is_newest:
+            _remove(files)
+
+
+def _newest_first(paths: Iterable[Path]) -> list[Path]:
+    return sorted(paths, key=lambda path: -path.stat().st_mtime)
+
+
+def _remove(paths: Iterable[Path]) -> None:
+    for path in paths:
+        with suppress(OSError):  # Windows keeps a graph that another process has open
+            path.rmdir() if path.is_dir() else path.unlink()

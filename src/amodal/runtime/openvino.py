@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from amodal.errors import InputError
-from amodal.runtime.cache import Converted, Example, Format, on_disk
+from amodal.runtime.cache import Converted, Example, Format, compiled_folder, on_disk
 from amodal.runtime.quiet import without_telemetry
 
 with without_telemetry():
@@ -80,9 +80,11 @@ class OpenVinoStage:
                 graph = core.read_model(path)
             except RuntimeError as error:
                 raise InputError(f"{path}: is not a whole graph") from error
-        if shapes:
-            graph.reshape(dict(enumerate(map(list, shapes))))
-        self.compiled = core.compile_model(graph, "CPU", self.settings)
+            if shapes:
+                graph.reshape(dict(enumerate(map(list, shapes))))
+            if isinstance(self.graph, Converted):
+                core.set_property({"CACHE_DIR": str(compiled_folder(path))})
+            self.compiled = core.compile_model(graph, "CPU", self.settings)
         self.shapes, self.idle = shapes, []
 
 

@@ -1,19 +1,21 @@
 """Which sighting is which track, and which new track is an old one that has returned."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from amodal.structures import Floats
 from amodal.structures.boxes import box_iou, intersections
+from amodal.tracking.looks import likeness
 from amodal.tracking.sightings import Sighting
 from amodal.tracking.track import Track
 
 MIN_OVERLAP = 0.1
 MIN_MERIT = 1.05  # of overlap plus likeness plus a fifth of the score, less the doubts below
 ABSENCE_DOUBT, UNCONFIRMED_DOUBT, LABEL_DOUBT = 0.15, 0.15, 0.15
-MIN_RETURN_MERIT = 0.45  # of likeness, less these
+# To return, a track's likeness less the doubts below must pass that of its rivals by a margin.
+RIVAL_MARGIN, LEAST_RETURN, MOST_RETURN = 0.1, 0.0, 0.45
 DISTANCE_DOUBT, GROWTH_DOUBT = 0.15, 0.15
 
 
@@ -37,12 +39,25 @@ def returned(lost: Sequence[Track], young: Sequence[Track]) -> dict[Track, Track
     small to recognise, so a young track is asked again in every frame."""
     if not (lost and young):
         return {}
-    merit = _likeness(lost, [track.look for track in young]) - MIN_RETURN_MERIT
-    merit -= LABEL_DOUBT * _strangeness(lost, [track.label for track in young])
+    merit = _likeness(lost, [track.identity.look for track in young])
+    rivalry = np.array([[track.identity.rivalry] for track in lost])
+    merit -= np.clip(rivalry + RIVAL_MARGIN, LEAST_RETURN, MOST_RETURN)
+    merit -= LABEL_DOUBT * _strangeness(lost, [track.identity.label for track in young])
     for row, column in np.argwhere(merit > 0):
         old, new = lost[row], young[column]
         merit[row, column] -= _implausibility(old, new) if new.born > old.seen.time else 1
     return {lost[row]: young[column] for row, column in _assign(merit)}
+
+
+def update_rivalry(sighted: Mapping[Track, Sighting]) -> None:
+    """An object among lookalikes needs a close likeness to be known again; a lone one does not."""
+    if not sighted:
+        return
+    alike = _likeness(list(sighted), [sighting.look for sighting in sighted.values()])
+    np.fill_diagonal(alike, -1)
+    alike[:, [not track.confirmed for track in sighted]] = -1
+    for track, rival in zip(sighted, alike.max(1).tolist(), strict=True):
+        track.identity.meet_rival(rival)
 
 
 def _implausibility(old: Track, new: Track) -> float:
@@ -51,10 +66,10 @@ def _implausibility(old: Track, new: Track) -> float:
     # It went on as predicted, or it kept its place because the camera follows it.
     offsets = np.abs(new.now.shape.centre - [old.now.shape.centre, old.seen.shape.centre])
     offsets = (offsets - np.abs(size - other) / 2).clip(0)  # a fragment may be any part of it
-    distance = np.linalg.norm(offsets / np.sqrt(size.prod()), axis=1).min()
+    distance = np.linalg.norm(offsets / np.sqrt(max(size.prod(), other.prod())), axis=1).min()
     distance /= 0.3 + min(old.absence, 1.5)
     growth = np.abs(np.log(other / size)).min() / (0.3 + 0.3 * min(old.absence, 2))
-    return float(DISTANCE_DOUBT * distance**2 + GROWTH_DOUBT * growth**2)
+    return float(DISTANCE_DOUBT * distance**2 + GROWTH_DOUBT * np.log1p(growth**2))
 
 
 def _overlap(tracks: Sequence[Track], sightings: Sequence[Sighting]) -> Floats:
@@ -81,15 +96,15 @@ def _overlap(tracks: Sequence[Track], sightings: Sequence[Sighting]) -> Floats:
 
 
 def _likeness(tracks: Sequence[Track], looks: Sequence[Floats]) -> Floats:
-    usual = np.array([track.look for track in tracks]) @ np.transpose(looks)
-    latest = np.array([track.last.look for track in tracks]) @ np.transpose(looks)
+    usual = likeness(np.array([track.identity.look for track in tracks]), np.array(looks))
+    latest = likeness(np.array([track.last.look for track in tracks]), np.array(looks))
     return np.asarray(np.maximum(usual, (usual + latest) / 2), float)
 
 
 def _strangeness(tracks: Sequence[Track], labels: Sequence[str]) -> Floats:
     """1 where a track has never had the label."""
     kinds, columns = np.unique(labels, return_inverse=True)
-    table = [[kind not in track.votes for kind in kinds.tolist()] for track in tracks]
+    table = [[kind not in track.identity.votes for kind in kinds.tolist()] for track in tracks]
     return np.array(table, float)[:, columns]
 
 

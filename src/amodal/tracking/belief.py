@@ -27,6 +27,8 @@ class Belief:
     covered: bool = False
     backdrops: frozenset[object] = frozenset()  # the tracks that lie behind it
     step: Floats = field(default_factory=lambda: np.zeros(2))  # its motion into this frame
+    zoom: float = 0.0  # and the log of its growth
+    credible: bool = True  # whether its recent scores still bear it out
 
     @classmethod
     def guessed(cls, sighting: Sighting, time: float) -> "Belief":

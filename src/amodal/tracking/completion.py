@@ -21,6 +21,7 @@ CENTRED = UNIT + np.array([PAD, PAD, 0, 0])
 SHIFT_COST, SCALE_COST, ASPECT_COST = 2.0, 1.0, 4.0
 FRAGMENT_SCALE_COST = 0.3
 MIN_FIT = 0.4  # below this share of the fragment's outline, a shape does not explain it
+MAX_MISSING = 0.5  # nor does it if this much of it is gone for no reason
 TIGHT_FIT = 0.5  # above this, a large lacking piece is hidden with no other sign of an occluder
 MIN_GUESSED, MIN_COVERED = 0.15, 0.6  # otherwise, the share of it that must be under either sign
 
@@ -143,7 +144,7 @@ def complete(shape: Shape, sighting: Sighting, others: Others) -> Completion:
         soft = cv2.blur(seamless.astype(np.float32), (3, 3))
         drawn = draw_mask(soft, _window(shape.box), drawn.size) - sighting.visible
     beyond = np.count_nonzero(whole & seen.outside & ~seen.shown) / total
-    return Completion(drawn, float(beyond), float(missing), fit > MIN_FIT)
+    return Completion(drawn, float(beyond), float(missing), fit > MIN_FIT and missing < MAX_MISSING)
 
 
 def _fit(whole: Bits, seen: _Evidence) -> float:

@@ -33,3 +33,7 @@ class Crowd(Generic[Key]):
 
 
 Others = Crowd[Any]  # the masks that could be in front of an object
+
+
+def share_under(mask: Mask, others: Others) -> float:
+    return sum(map(mask.overlap, others.near(mask.box).values())) / max(mask.area, 1)

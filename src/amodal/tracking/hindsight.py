@@ -1,9 +1,10 @@
 """Holding results back a few seconds, and correcting them with what came after."""
 
+import math
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import takewhile
+from itertools import accumulate, chain, takewhile
 
 from amodal.structures import Frame, Instances, Picture
 from amodal.tracking.revision import complete_backward, fill_gaps
@@ -16,6 +17,9 @@ MAX_HELD_BYTES = 600_000_000  # of masks, for large objects in 4K and above
 MIN_LIFE = 0.15  # what comes and goes more quickly is the detector's mistake
 UNPROVEN = 0.5  # how long an object that never comes out again stays listed as hidden
 ENTRANCE = 1.5
+PROMISE = 1.5  # a weak track is listed if it becomes credible within this long
+FIRST_HOLD, HOLD_GROWTH = 0.5, 6  # the hold at the start, and its growth for each second
+SOON, GROWN = 0.4, 0.85  # an object is still emerging below this share of its area so soon after
 
 
 class Hindsight:
@@ -25,6 +29,7 @@ class Hindsight:
         self.tracker = tracker
         self._held: deque[Moment] = deque()
         self._bytes = 0
+        self._start = math.inf
         self._released: Moment | None = None
         self._settled: dict[Track, int] = {}  # the last frame for which each has been revised
 
@@ -38,12 +43,17 @@ class Hindsight:
         frames = []
         self._bytes += moment.mask_bytes
         while len(self._held) > 1 and (
-            time - self._held[0].time > MEMORY
+            time - self._held[0].time > self._hold()
             or len(self._held) > MAX_HELD
             or self._bytes > MAX_HELD_BYTES
         ):
             frames.append(self._release())
         return frames
+
+    def _hold(self) -> float:
+        """Seconds by which the oldest frame is held back: few at first, for a quick start."""
+        self._start = min(self._start, self._held[0].time)
+        return min(FIRST_HOLD + HOLD_GROWTH * (self._held[0].time - self._start), MEMORY)
 
     def finish(self) -> Iterator[Frame]:
         while self._held:
@@ -60,8 +70,12 @@ class Hindsight:
                 settled[track] = self._revise(track)
         self._settled, self._released = settled, self._held.popleft()
         self._bytes -= moment.mask_bytes
-        beliefs = {track: moment.beliefs[track] for track in settled}
+        beliefs = {t: moment.beliefs[t] for t in settled if self._is_credible(t, moment)}
         return self.tracker.reporter.frame(moment.index, moment.time, beliefs)
+
+    def _is_credible(self, track: Track, moment: Moment) -> bool:
+        soon = takewhile(lambda later: later.time - moment.time < PROMISE, self._life(track))
+        return any(m.beliefs[track].credible for m in chain([moment], soon))
 
     def _life(self, track: Track) -> Iterator[Moment]:
         return takewhile(lambda moment: track in moment.beliefs, self._held)
@@ -76,12 +90,25 @@ class Hindsight:
                     break
                 moment.revise(track, replace(moment.beliefs[track], clear=False, recalled=False))
 
+    def _doubt_emergence(self, track: Track, moment: Moment) -> None:
+        """A fragment can pass for whole, until more comes out than its growth explains."""
+        belief = moment.beliefs[track]
+        if not belief.clear:
+            return
+        coming = takewhile(lambda m: m.time - moment.time < SOON, self._life(track))
+        soon = [m.beliefs[track] for m in coming if m.time > moment.time]
+        zooms = zip(soon, accumulate(later.zoom for later in soon), strict=True)
+        areas = (later.whole.area / math.exp(2 * zoom) for later, zoom in zooms if later.clear)
+        if belief.whole.area < GROWN * max(areas, default=0):
+            moment.revise(track, replace(belief, clear=False, recalled=False))
+
     def _revise(self, track: Track) -> int:
         """Redo a track from the oldest held frame to where it is next clear, or else was last
         sighted. Return the last frame that this settles."""
         spell: list[Moment] = []
         for moment in self._life(track):
             spell.append(moment)
+            self._doubt_emergence(track, moment)
             if moment.beliefs[track].clear or moment.time > track.seen.time:
                 break
         sighted = [index for index, m in enumerate(spell) if m.beliefs[track].sighting]

@@ -9,10 +9,10 @@ import numpy as np
 
 from amodal.media.pictures import resized
 from amodal.structures import Floats, Mask, Picture
+from amodal.tracking.camera import Camera
 
 PIXELS = 480 * 270  # flow is measured on a picture of this area
 BACKGROUND_POINTS, OBJECT_POINTS = 160, 20
-PATIENCE = 2.0  # seconds for which most of the picture may move unlike the camera
 
 
 class Flow(NamedTuple):
@@ -27,12 +27,24 @@ class Flow(NamedTuple):
         moves = moves if onto is None else moves[onto.holds(self.end)]
         return np.median(moves, axis=0) if len(moves) >= 3 else None
 
+    def zoom(self, onto: Mask) -> float | None:
+        """The log of how much the points that land on `onto` have spread."""
+        kept = onto.holds(self.end)
+        if kept.sum() < 6:
+            return None
+        start, end = (points[kept, None] - points[kept] for points in self)
+        zooms = []
+        for before, after in zip(start.T, end.T, strict=True):  # across, then down
+            far = before > 0.4 * before.max()
+            zooms.append(np.median(after[far] / before[far]) if far.any() else 1)
+        # A swinging limb or an occluder's edge changes one axis; coming nearer changes both.
+        return math.log(max(float(np.median([*zooms, 1])), 0.1))
+
 
 class Motion:
     def __init__(self) -> None:
-        self.camera: Floats = np.eye(2, 3)  # takes points from the last frame to this one
+        self.camera = Camera()
         self._grey: Picture | None = None
-        self._outvoted = math.inf  # seconds; at first, the majority decides
 
     def update(self, rgb: Picture, shown: Sequence[Mask], elapsed: float) -> list[Flow]:
         """Measure the camera, and return the flow of each mask of the last frame."""
@@ -52,24 +64,8 @@ class Motion:
         bounds = np.cumsum([len(points) for points in groups])[:-1]
         parts = zip(groups, np.split(end, bounds), np.split(good, bounds), strict=True)
         flows = [Flow(first[kept], last[kept] / scale) for first, last, kept in parts]
-        self.camera = self._fit_camera(flows[0], 1 / scale, elapsed)
+        self.camera.update(*flows[0], 1 / scale, elapsed)
         return flows[1:]
-
-    def carried(self, points: Floats) -> Floats:
-        """Where the camera's motion alone takes points."""
-        return points @ self.camera[:, :2].T + self.camera[:, 2]
-
-    def _fit_camera(self, flow: Flow, pixel: float, elapsed: float) -> Floats:
-        """Prefer points that move as the camera just did: a passing lorry may be the majority."""
-        slack = 2.5 * pixel + 0.3 * np.linalg.norm(self.carried(flow.start) - flow.start, axis=1)
-        steady = np.linalg.norm(self.carried(flow.start) - flow.end, axis=1) < slack
-        self._outvoted = 0 if 2 * steady.sum() > len(steady) else self._outvoted + elapsed
-        if steady.sum() >= 10 and self._outvoted < PATIENCE:
-            flow = Flow(flow.start[steady], flow.end[steady])
-        if len(flow.start) < 10:
-            return np.eye(2, 3)
-        matrix, _ = cv2.estimateAffinePartial2D(*flow, ransacReprojThreshold=pixel, maxIters=200)
-        return np.eye(2, 3) if matrix is None else matrix
 
 
 def _follow(before: Picture, now: Picture, start: Floats) -> tuple[Floats, Floats]:

@@ -2,19 +2,21 @@
 
 import numpy as np
 
-from amodal.structures import Mask
 from amodal.structures.boxes import clip_boxes
 from amodal.tracking.belief import Belief
-from amodal.tracking.crowd import Others
+from amodal.tracking.crowd import Others, share_under
 from amodal.tracking.track import Track
 
 MAX_HIDDEN = 2.0  # seconds for which a hidden object is predicted
 MIN_SHRINKAGE = 0.3  # the share that must have gone behind scenery before it vanished
+MAX_LEAVING = 0.4  # an object that was more hidden than this may have vanished for that reason
 MIN_UNDER = 0.5  # the share that must lie under tracked objects
 
 
 def has_left(track: Track) -> bool:
     """Whether it was last seen at the picture's edge, and has gone on outward."""
+    if track.seen.occlusion > MAX_LEAVING:
+        return False
     part, size = track.last.box, np.array(track.now.size[::-1])
     outward = (part[:2] + part[2:] > 0.99 * size).astype(int) - (part[:2] < 0.01 * size)
     is_going = (track.travel * outward > 0.25 * part[2:]).any()
@@ -23,7 +25,7 @@ def has_left(track: Track) -> bool:
 
 def is_covered(track: Track, shown: Others) -> bool:
     """Whether a track that was not sighted is behind something, given the masks that were."""
-    if track.sightings < 3 or track.absence > MAX_HIDDEN or _is_outside(track.now):
+    if track.identity.sightings < 3 or track.absence > MAX_HIDDEN or _is_outside(track.now):
         return False
     if track.behind_scenery:
         return True
@@ -36,10 +38,6 @@ def is_behind_scenery(belief: Belief, others: Others) -> bool:
     if not (belief.recalled and belief.hidden and belief.occlusion > MIN_SHRINKAGE):
         return False
     return share_under(belief.hidden, others) < MIN_UNDER
-
-
-def share_under(mask: Mask, others: Others) -> float:
-    return sum(map(mask.overlap, others.near(mask.box).values())) / max(mask.area, 1)
 
 
 def _is_outside(belief: Belief) -> bool:

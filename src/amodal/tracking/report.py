@@ -36,7 +36,9 @@ class Reporter:
             visible = None if is_whole else shown.get(id, Mask.empty(belief.size))
             box, whole = _whole_box(belief), belief.whole
             objects.append(
-                TrackedObject(id, track.label, belief.score, box, whole, visible, (*in_front,))
+                TrackedObject(
+                    id, track.identity.label, belief.score, box, whole, visible, (*in_front,)
+                )
             )
         return Frame(index, time, tuple(objects))
 

@@ -8,14 +8,15 @@ from operator import sub
 
 import numpy as np
 
-from amodal.tracking.belief import Belief
+from amodal.tracking.belief import CLEAR, Belief
 from amodal.tracking.completion import align, complete, find_again
-from amodal.tracking.crowd import Others
-from amodal.tracking.persistence import MIN_UNDER, is_behind_scenery, share_under
+from amodal.tracking.crowd import Others, share_under
+from amodal.tracking.persistence import MIN_UNDER, is_behind_scenery
 from amodal.tracking.track import Track
 from amodal.tracking.tracker import Moment
 
-MAX_MISS = 0.5  # seconds for which an object in plain view is drawn without being detected
+# Seconds for which the detector may overlook what shows: of an object seen whole, or in part.
+MAX_MISS, MAX_PARTIAL_MISS = 0.5, 1.2
 
 
 def complete_backward(track: Track, spell: Sequence[Moment], start: Belief | None) -> None:
@@ -23,7 +24,7 @@ def complete_backward(track: Track, spell: Sequence[Moment], start: Belief | Non
     later = end = spell[-1].beliefs[track]
     shape = end.shape
     for moment in reversed(spell[:-1]):
-        belief, shape = moment.beliefs[track], shape.shifted(-later.step)
+        belief, shape = moment.beliefs[track], shape.shifted(-later.step).zoomed(-later.zoom)
         if sighting := belief.sighting:
             others = moment.in_front_of(track)
             if later.sighting:
@@ -54,6 +55,8 @@ def _fill_gap(track: Track, before: Moment, gap: Sequence[Moment], after: Moment
     behind_scenery = start.covered or any(
         is_behind_scenery(m.beliefs[track], m.in_front_of(track)) for m in (before, after)
     )
+    longest = MAX_PARTIAL_MISS if min(start.occlusion, end.occlusion) > CLEAR else MAX_MISS
+    may_show = not behind_scenery and end.time - start.time <= longest
     # The predicted path bends with the camera. Follow its bends as far as it ended up right.
     path = np.cumsum([m.beliefs[track].step for m in (*gap, after)], axis=0)
     shares = np.array([_share(m.beliefs[track], start, end) for m in gap])
@@ -67,10 +70,8 @@ def _fill_gap(track: Track, before: Moment, gap: Sequence[Moment], after: Moment
         shape = start.shape.blended(end.shape, share).shifted(bend)
         belief = replace(moment.beliefs[track], shape=shape, covered=True)
         others = moment.in_front_of(track)
-        if not behind_scenery and share_under(belief.whole, others) <= MIN_UNDER:
-            belief = replace(belief, covered=False)
-            if end.time - start.time <= MAX_MISS:
-                belief = _overlooked(belief, end, others)
+        if may_show and share_under(belief.whole, others) <= MIN_UNDER:
+            belief = _overlooked(replace(belief, covered=False), end, others)
         moment.revise(track, belief)
 
 

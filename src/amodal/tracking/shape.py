@@ -39,6 +39,11 @@ class Shape:
     def shifted(self, shift: Floats) -> "Shape":
         return self.at(np.concatenate([self.box[:2] + shift, self.box[2:]]))
 
+    def zoomed(self, zoom: float) -> "Shape":
+        """Grown about its centre by the factor whose log is `zoom`."""
+        extent = (self.box[2:] * np.exp(zoom)).clip(1)
+        return self.at(np.concatenate([self.centre - extent / 2, extent]))
+
     def holding(self, box: Floats) -> "Shape":
         """Moved the least that puts `box` inside its own, or around it."""
         low = box[:2] - self.box[:2]

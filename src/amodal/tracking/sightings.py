@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from amodal.errors import InputError
 from amodal.structures import Floats, Instances, Mask, Picture
 from amodal.tracking.crowd import Crowd
+from amodal.tracking.looks import look_of
 
 MAX_OBJECTS = 1000  # in one frame
 
@@ -41,16 +41,12 @@ def sightings_of(rgb: Picture, instances: Instances) -> list[Sighting]:
         if not visible or _is_repeat(visible, label, stronger):
             continue
         embeddings = instances.embeddings
-        look = _colours(rgb, visible) if embeddings is None else _unit(embeddings[index])
+        look = look_of(rgb, visible, None if embeddings is None else embeddings[index])
         guess = None if whole is None else whole - visible
         score = float(instances.scores[index])
         box = np.array(visible.box, float) if instances.boxes is None else instances.boxes[index]
         kept[index] = Sighting(visible, guess, box, label, score, look, instances.visible is None)
     return list(kept.values())
-
-
-def _unit(vector: Floats) -> Floats:
-    return vector / max(float(np.linalg.norm(vector)), 1e-12)
 
 
 def _is_repeat(mask: Mask, label: str, stronger: list[Sighting]) -> bool:
@@ -62,11 +58,3 @@ def _is_repeat(mask: Mask, label: str, stronger: list[Sighting]) -> bool:
             return True
         claimed += shared * (other.label == label)
     return claimed > 0.55 * mask.area
-
-
-def _colours(rgb: Picture, mask: Mask) -> Floats:
-    """Without embeddings, objects are told apart by their colour histograms."""
-    x, y, width, height = mask.box
-    region, where = rgb[y : y + height, x : x + width], mask.crop.view(np.uint8)
-    counts = cv2.calcHist([region], [0, 1, 2], where, [8] * 3, [0, 256] * 3).ravel()
-    return np.sqrt(counts / counts.sum())

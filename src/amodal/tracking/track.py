@@ -1,16 +1,17 @@
-"""One object's memory: its shape, its look, its motion and its label."""
+"""One object's memory: its shape and its motion."""
 
 import math
-from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
 
 from amodal.structures import Floats
 from amodal.tracking.belief import CLEAR, Belief
-from amodal.tracking.completion import align, complete, find_again
+from amodal.tracking.completion import MAX_MISSING, align, complete, find_again
 from amodal.tracking.crowd import Others
+from amodal.tracking.identity import Identity
 from amodal.tracking.motion import Flow, Motion
+from amodal.tracking.shape import Shape
 from amodal.tracking.sightings import Sighting
 
 # All times are in seconds.
@@ -19,8 +20,10 @@ MAX_MISFIT = 1.0  # a shape is dropped once it has not explained what shows for 
 NEW_SHARE = 0.6  # of a remembered shape, the share that is its latest clear sighting
 VELOCITY_SPAN = 0.3  # velocity is averaged over this long
 COASTING_SPAN = 10.0  # and fades over this long while the object is out of sight
-FADING_SPAN = 2.0  # likewise its score
+GROWTH_SPAN, GROWING_SPAN = 0.3, 0.5  # the same two, for the rate at which it grows
+FADING_SPAN = 2.0  # its score fades over this long
 
+MAX_GROWTH = 1.5
 SLIVER = 0.8  # flow is ignored once this share of an object is hidden
 
 
@@ -30,11 +33,9 @@ class Track:
         self.born = time
         self.now = self.seen = Belief.guessed(sighting, time)  # this frame's; the last sighted
         self.last = sighting
-        self.sightings = 0
-        self.confidence = 0.0  # its recent mean score
-        self.votes: dict[str, float] = defaultdict(float)
-        self.look = sighting.look
+        self.identity = Identity(sighting, time)
         self.velocity: Floats = np.zeros(2)  # pixels per second, without the camera's motion
+        self.growth = 0.0  # of the log of its size, per second
         self.flow: Flow | None = None  # from the last frame, if it was sighted there
 
         # The tracker's verdicts.
@@ -43,14 +44,9 @@ class Track:
 
         self._remembered_at = time if self.now.clear else None
         self._fitted_at = time
-        self._look_weight = 0.0
         self._camera_step: Floats = np.zeros(2)
         self._coasting_step: Floats = np.zeros(2)
         self._learn(sighting)
-
-    @property
-    def label(self) -> str:
-        return max(self.votes, key=self.votes.__getitem__)
 
     @property
     def absence(self) -> float:
@@ -64,11 +60,12 @@ class Track:
     def predict(self, motion: Motion, flow: Flow | None, time: float) -> None:
         """Move on to a new frame: by its own flow if it has any, or else as it was moving."""
         centre, elapsed = self.now.shape.centre, time - self.now.time
-        self.flow, self._camera_step = flow, motion.carried(centre) - centre
+        self.flow, self._camera_step = flow, motion.camera.carried(centre) - centre
         own_step = self.velocity * elapsed * math.exp(-self.absence / COASTING_SPAN)
         self._coasting_step = self._camera_step + own_step
         score = self.seen.score * math.exp(-(time - self.seen.time) / FADING_SPAN)
-        self.now = Belief(time, self.now.shape, self.now.size, score)
+        zoom = self.growth * elapsed * math.exp(-self.absence / GROWING_SPAN)
+        self.now = Belief(time, self.now.shape.zoomed(zoom), self.now.size, score, zoom=zoom)
         self._move(flow.shift() if flow else None)
 
     def miss(self) -> None:
@@ -82,12 +79,13 @@ class Track:
         belief = self._completed(sighting, others)
         if self.flow and self.absence > 0:
             step = belief.shape.centre - self.seen.shape.centre if flowed is None else flowed
-            rate = max(1 - math.exp(-self.absence / VELOCITY_SPAN), 1 / self.sightings)
+            rate = max(1 - math.exp(-self.absence / VELOCITY_SPAN), 1 / self.identity.sightings)
             error = (step - self._camera_step) / self.absence - self.velocity
             self.velocity += rate * (1 - belief.occlusion) ** 2 * error  # fragments mislead
+            self._note_growth(self.flow.zoom(onto=sighting.visible), belief.occlusion)
         elif self.absence > VELOCITY_SPAN:  # take up its mean velocity while it was out of sight
             self.velocity += (belief.shape.centre - self.now.shape.centre) / self.absence
-        self.now = self.seen = replace(belief, step=self.now.step)
+        self.now = self.seen = replace(belief, step=self.now.step, zoom=self.now.zoom)
         self._learn(sighting)
 
     def absorb(self, young: "Track", others: Others) -> None:
@@ -98,8 +96,13 @@ class Track:
         else:
             self.flow = None
             self.observe(young.last, others)
-        if young.sightings > 2:
+        if young.identity.sightings > 2:
             self.velocity = young.velocity
+
+    def _note_growth(self, zoom: float | None, occlusion: float) -> None:
+        if zoom is not None:
+            error = np.clip(zoom / self.absence, -MAX_GROWTH, MAX_GROWTH) - self.growth
+            self.growth += (1 - math.exp(-self.absence / GROWTH_SPAN)) * (1 - occlusion) * error
 
     def _move(self, flowed: Floats | None) -> None:
         """Set its motion into this frame. A sliver's flow is mostly that of its occluder's edge."""
@@ -131,12 +134,13 @@ class Track:
             return self._afresh(guessed)  # it has turned or changed its pose
 
         belief = replace(guessed, shape=shape, hidden=found.hidden, recalled=True, clear=False)
-        is_due = time - self._remembered_at > REFRESH
+        is_due = time - self._remembered_at > REFRESH and found.missing < MAX_MISSING
         if belief.occlusion + found.beyond + (0 if is_due else found.missing) >= CLEAR:
             return belief
         # Otherwise a slow occluder would wear the shape away, a little in each frame.
         if is_due or sighting.visible.area >= 0.98 * shape.area:
-            shape = shape.blended(guessed.shape, NEW_SHARE).at(guessed.shape.box)
+            latest = Shape.of(belief.whole)  # without guesses that memory did not bear out
+            shape = shape.blended(latest, NEW_SHARE).at(latest.box)
             self._remembered_at = time
         return replace(belief, shape=shape, clear=True)
 
@@ -147,12 +151,5 @@ class Track:
         return guessed
 
     def _learn(self, sighting: Sighting) -> None:
-        """Clear sightings count most, for the label and for the look."""
         self.last = sighting
-        self.sightings += 1
-        self.confidence += (sighting.score - self.confidence) / min(self.sightings, 5)
-        trust = sighting.score * (1 - self.now.occlusion) ** 2 + 1e-6
-        self.votes[sighting.label] += trust
-        self._look_weight = 0.95 * self._look_weight + trust
-        look = self.look + trust / self._look_weight * (sighting.look - self.look)
-        self.look = look / (np.linalg.norm(look) + 1e-9)
+        self.identity.learn(sighting, self.now.time, self.now.occlusion)

@@ -11,7 +11,7 @@ from amodal.media.canvas import Canvas
 from amodal.media.cuts import CutDetector
 from amodal.media.pictures import check_picture
 from amodal.structures import Frame, Instances, Picture
-from amodal.tracking.association import associate, returned
+from amodal.tracking.association import associate, returned, update_rivalry
 from amodal.tracking.belief import Belief
 from amodal.tracking.crowd import Crowd, Others
 from amodal.tracking.depth import update_backdrops
@@ -21,6 +21,7 @@ from amodal.tracking.report import Reporter
 from amodal.tracking.sightings import Sighting, sightings_of
 from amodal.tracking.track import Track
 
+LASTING_SHARE = 0.85  # of `min_score`; a track that stays below it in plain view is not listed
 MAX_LOST = 200  # tracks out of sight; the longest absent is forgotten first
 # In seconds:
 MEMORY = 4.0  # how long an object out of sight can keep its id
@@ -81,7 +82,9 @@ class Tracker:
     def update(self, rgb: Picture, instances: Instances, time: float | None = None) -> Frame:
         """Take the next frame, at `time` seconds; without it, frames are 1/25 s apart."""
         moment = self.step(rgb, instances, time)
-        beliefs = {track: b for track, b in moment.beliefs.items() if track.confirmed}
+        beliefs = {
+            track: b for track, b in moment.beliefs.items() if track.confirmed and b.credible
+        }
         frame = self.reporter.frame(moment.index, moment.time, beliefs)
         return replace(frame, canvas=Canvas.borrowing(np.asarray(rgb)))
 
@@ -111,6 +114,7 @@ class Tracker:
         rejoined = self._rejoin(sighted)
         update_backdrops(self._tracks)
         self._judge(sighted)
+        update_rivalry(sighted)
         return Moment(self._index, time, {track: track.now for track in self._tracks}, rejoined)
 
     def _start_shot(self) -> None:
@@ -139,7 +143,7 @@ class Tracker:
         for track in self._tracks:
             others, covered = _in_front(track, shown), False
             if track in sighted:
-                track.confirmed |= track.confidence >= self.min_score
+                track.confirmed |= track.identity.confidence >= self.min_score
                 track.behind_scenery = is_behind_scenery(track.now, others)
             elif not track.confirmed or has_left(track):
                 if track.absence < BRIEF_MEMORY:
@@ -147,7 +151,10 @@ class Tracker:
             elif track.absence < MEMORY:
                 covered = is_covered(track, others)
                 absent.append(track)
-            track.now = replace(track.now, covered=covered, backdrops=track.backdrops)
+            credible = track.identity.standing >= LASTING_SHARE * self.min_score
+            track.now = replace(
+                track.now, covered=covered, credible=credible, backdrops=track.backdrops
+            )
         kept = {*sighted, *sorted(absent, key=lambda track: track.absence)[:MAX_LOST]}
         self._tracks = [track for track in self._tracks if track in kept]
 

@@ -11,13 +11,13 @@ from amodal.errors import InputError
 from amodal.models import hub
 from amodal.models.folder import read_tensors
 from amodal.models.network import Network
+from amodal.models.preprocessing import MMDETECTION
 from amodal.nn.resnet import ResNet
 
 IMAGENET = {
     "resnet18": ("timm/resnet18.a1_in1k", "491b427b45c94c7fb0e78b5474cc919aff584bbf"),
     "resnet50": ("timm/resnet50.a1_in1k", "767268603ca0cb0bfe326fa87277f19c419566ef"),
 }
-IMAGENET_STD = 58.395, 57.12, 57.375
 
 
 def starting_point(
@@ -84,7 +84,7 @@ def _start_backbone(network: Network) -> None:
     """The first convolution is refitted to the network's own colour order and scale."""
     weights = read_tensors(hub.download(*IMAGENET[network.design.backbone], "model.safetensors"))
     preprocessing = network.design.preprocessing
-    scale = torch.tensor(preprocessing.std) / torch.tensor(IMAGENET_STD)
+    scale = torch.tensor(preprocessing.std) / torch.tensor(MMDETECTION.std)
     order = ["RGB".index(letter) for letter in preprocessing.colour]
     weights["conv1.weight"] = (weights["conv1.weight"] * scale[:, None, None])[:, order]
     _copy(weights, next(m for m in network.modules() if isinstance(m, ResNet)).state_dict())

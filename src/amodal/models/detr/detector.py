@@ -67,14 +67,21 @@ class Detr(nn.Module):
 
     def forward(self, pictures: Tensor, positions: Tensor) -> Detected:
         """Take B x H x W x 3 RGB bytes, and the `sine_positions` of their 32-pixel cells."""
-        pixels = (pictures.to(self.mean.dtype) - self.mean) / self.std
-        c2, c3, c4, c5 = self.backbone(pixels.permute(0, 3, 1, 2))
-        cells = self.project(c5)
+        c2, c3, c4, c5 = self.backbone(self.normalised(pictures))
+        return self.attend(c2, c3, c4, self.project(c5), positions)
+
+    def normalised(self, pictures: Tensor) -> Tensor:
+        return ((pictures.to(self.mean.dtype) - self.mean) / self.std).permute(0, 3, 1, 2)
+
+    def attend(
+        self, c2: Tensor, c3: Tensor, c4: Tensor, cells: Tensor, positions: Tensor
+    ) -> Detected:
+        """The transformer. It reads `cells`, and passes the finer maps on."""
         memory = cells.flatten(2).transpose(1, 2)
         for layer in self.encoder:
             memory = layer(memory, positions)
         keys = memory + positions
-        queries = torch.zeros_like(self.query_positions).expand(pictures.shape[0], -1, -1)
+        queries = torch.zeros_like(self.query_positions).expand(cells.shape[0], -1, -1)
         for layer in self.decoder:
             queries = layer(queries, self.query_positions, keys, memory)
         queries = self.norm(queries)

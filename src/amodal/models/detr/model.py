@@ -1,8 +1,8 @@
 """The two stages of `detr-r50`, and the way from a picture through them to instances."""
 
 import math
-from collections.abc import Mapping
-from functools import lru_cache
+from collections.abc import Callable, Mapping
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -11,6 +11,7 @@ import torch
 from scipy.special import softmax
 from torch import Tensor, nn
 
+from amodal.errors import InputError
 from amodal.media.pictures import resized
 from amodal.models import folder, hub
 from amodal.models.base import Card, Model, Selection, Stage, padded_count, to_array
@@ -18,13 +19,15 @@ from amodal.models.classes import COCO_CATEGORIES
 from amodal.models.detr.detector import STRIDE, WIDTH, Detr
 from amodal.models.detr.heads import EMBEDDING, Heads
 from amodal.models.detr.windows import draw_masks, pool, sampling_grids, wide_windows
+from amodal.nn.int8 import Affine, Int8ResNet
 from amodal.nn.transformer import sine_positions
 from amodal.structures import Floats, Instances, Picture, Size
 from amodal.structures.boxes import box_iou, clip_boxes, from_centres, suppress
 
 REPOSITORY, REVISION = "facebook/detr-resnet-50", "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b"
 PRETRAINED = Path(__file__).with_name("pretrained")
-PIXELS = 480 * 864  # every picture is scaled to about this area
+LEVELS = PRETRAINED / "levels.safetensors"  # of the detector's activations
+PIXELS = 544 * 960  # every picture is scaled to about this area
 LABELS, CATEGORY_IDS = list(COCO_CATEGORIES), list(COCO_CATEGORIES.values())
 
 
@@ -39,6 +42,23 @@ class Detect(nn.Module):
         logits, boxes, queries, maps = self.detector(pictures, positions)
         projected = (project(x) for project, x in zip(self.projections, maps, strict=True))
         return logits[0], boxes[0], queries[0], *projected
+
+
+class Int8Detect(nn.Module):
+    """`Detect`, with its ResNet in integers."""
+
+    def __init__(self, detector: Detr, heads: Heads) -> None:
+        super().__init__()
+        *finer, self.projection = heads.projections
+        readings = [Affine(x.weight, x.bias) for x in (*finer, detector.project)]  # type: ignore[arg-type]
+        levels = folder.read_tensors(LEVELS)
+        self.backbone = Int8ResNet(detector.backbone, levels, detector.mean, detector.std, readings)
+        self.detector = detector
+
+    def forward(self, pictures: Tensor, positions: Tensor) -> tuple[Tensor, ...]:
+        c2, c3, c4, cells = self.backbone(pictures)
+        logits, boxes, queries, maps = self.detector.attend(c2, c3, c4, cells, positions)
+        return logits[0], boxes[0], queries[0], c2, c3, c4, self.projection(maps[3])
 
 
 class Describe(nn.Module):
@@ -62,8 +82,9 @@ class AmodalDetr(Model):
     viewing_score = 0.8
     temperature = 0.1
 
-    def __init__(self, detector: Detr, heads: Heads) -> None:
+    def __init__(self, detector: Detr, heads: Heads, card: Card | None = None) -> None:
         self.detector, self.heads = detector.eval(), heads.eval()
+        self.pixels = _pixels(card) if card else PIXELS
 
     @classmethod
     def load(cls, name: str, weights: Path | Literal["random"] | None, card: Card | None) -> Self:
@@ -74,7 +95,7 @@ class AmodalDetr(Model):
         if weights != "random":
             folder.load_weights(heads, weights or PRETRAINED / folder.WEIGHTS)
         checkpoint = hub.download(REPOSITORY, REVISION, "model.safetensors")
-        model = cls(Detr.from_checkpoint(folder.read_tensors(checkpoint)), heads)
+        model = cls(Detr.from_checkpoint(folder.read_tensors(checkpoint)), heads, card)
         model.set_random(weights == "random")
         model.rehash()
         return model
@@ -82,7 +103,7 @@ class AmodalDetr(Model):
     @classmethod
     def outline(cls, name: str, card: Card) -> Self:
         with torch.device("meta"):
-            return cls(Detr(), Heads())
+            return cls(Detr(), Heads(), card)
 
     def rehash(self) -> None:
         self.weights_hash = folder.fingerprint(self.heads, REVISION)
@@ -91,7 +112,7 @@ class AmodalDetr(Model):
         return {
             "variant": self.name,
             "classes": [{"id": id, "name": name} for name, id in self.categories.items()],
-            "preprocessing": {"pixels": PIXELS, "multiple": STRIDE, "colour": "RGB"},
+            "preprocessing": {"pixels": self.pixels, "multiple": STRIDE, "colour": "RGB"},
             "detector": {"repository": REPOSITORY, "revision": REVISION},
             "licence": "Apache-2.0",
         }
@@ -99,11 +120,14 @@ class AmodalDetr(Model):
     def stages(self) -> dict[str, nn.Module]:
         return {"detect": Detect(self.detector, self.heads), "describe": Describe(self.heads)}
 
+    def int8_stages(self) -> dict[str, Callable[[], nn.Module]]:
+        return {"detect": partial(Int8Detect, self.detector, self.heads)}
+
     def predict(self, rgb: Picture, run: Mapping[str, Stage], wanted: Selection) -> Instances:
         height, width = rgb.shape[:2]
-        size = input_size((height, width))
+        size = input_size((height, width), self.pixels)
         logits, centred, queries, *maps = run["detect"](*network_input(resized(rgb, size)))
-        labels, scores = classify(logits)
+        labels, scores = classify(logits, wanted.any_label)
         scores = scores**2  # DETR is overconfident
         boxes = clip_boxes(from_centres(to_array(centred)), 1, 1)
         chosen = _select(labels, scores, boxes, wanted)
@@ -131,9 +155,9 @@ class AmodalDetr(Model):
         )
 
 
-def input_size(size: Size) -> Size:
-    """About `PIXELS` in whole cells, and as near the picture's own proportions as that allows."""
-    cells = PIXELS / STRIDE**2
+def input_size(size: Size, pixels: int = PIXELS) -> Size:
+    """About `pixels` in whole cells, and as near the picture's own proportions as that allows."""
+    cells = pixels / STRIDE**2
     short = max(round(math.sqrt(cells * min(size) / max(size))), 1)
     long = min(round(short * max(size) / min(size)), round(1.1 * cells / short))
     return (STRIDE * short, STRIDE * long) if size[0] < size[1] else (STRIDE * long, STRIDE * short)
@@ -143,16 +167,24 @@ def network_input(rgb: Picture) -> tuple[Tensor, Tensor]:
     return torch.tensor(rgb[None]), _positions(rgb.shape[0] // STRIDE, rgb.shape[1] // STRIDE)
 
 
-def classify(logits: Tensor) -> tuple[Floats, Floats]:
-    """Each query's index into `LABELS`, and the probability of that class."""
+def classify(logits: Tensor, any_label: bool = False) -> tuple[Floats, Floats]:
+    """Each query's index into `LABELS`, and the probability of that class, or of any."""
     probabilities = softmax(to_array(logits), axis=1)[:, CATEGORY_IDS]
-    return probabilities.argmax(1), probabilities.max(1)
+    return probabilities.argmax(1), probabilities.sum(1) if any_label else probabilities.max(1)
 
 
 def with_sizes(queries: Floats, windows: Floats, size: Size) -> Tensor:
     """Pooling makes every window square, so the heads are told its real size."""
     sides = np.log(windows[:, 2:] * size[::-1] / 128)
     return torch.from_numpy(np.hstack([queries, sides], dtype=np.float32))
+
+
+def _pixels(card: Card) -> int:
+    """A model folder keeps the size at which it was made."""
+    match card:
+        case {"preprocessing": {"pixels": int(pixels)}} if 128**2 <= pixels <= 2048**2:
+            return pixels
+    raise InputError(f"{folder.CARD}: preprocessing.pixels must be from {128**2} to {2048**2}")
 
 
 @lru_cache(maxsize=32)
