@@ -1,5 +1,7 @@
 """Finding jump cuts as they happen."""
 
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 
@@ -8,6 +10,12 @@ from amodal.structures import Floats, Picture
 
 BLOCK = 10  # thumbnail pixels
 BLOCKS = 16 * 9
+
+
+class Comparison(NamedTuple):
+    changed: float  # the share of blocks that differ, once optical flow is undone
+    followed: float  # the share of textured blocks that are then alike
+    pan: Floats  # the median flow across and down, as shares of the picture
 
 
 class CutDetector:
@@ -24,7 +32,7 @@ class CutDetector:
         self._previous = now
         if before is None or before.shape != now.shape:
             return before is not None
-        changed, followed = compare(before, now)
+        changed, followed, _ = compare(before, now)
         was_followed, self._was_followed = self._was_followed, followed > 0.3
         if changed < 0.5 or followed > 0.3:
             return False
@@ -39,13 +47,14 @@ def thumbnail(rgb: Picture) -> Picture:
     return resized(rgb, (rows * BLOCK, columns * BLOCK))
 
 
-def compare(before: Picture, now: Picture) -> tuple[float, float]:
-    """Of two thumbnails, once flow is undone: the shares of blocks that differ, and of textured
-    ones that are alike."""
+def compare(before: Picture, now: Picture) -> Comparison:
+    """Take two thumbnails."""
+    size = before.shape[1::-1]
     before, now = _without_bars(before, now)
     search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
     search.setFinestScale(1)
     flow = search.calc(_grey(before), _grey(now), None)  # type: ignore[call-overload]
+    pan = np.median(flow[::BLOCK, ::BLOCK], (0, 1)) / size
     flow += np.indices(before.shape[:2], np.float32)[::-1].transpose(1, 2, 0)
     undone = cv2.remap(now, flow, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
     changed = _blocks(cv2.absdiff(before, undone)).mean(2) >= 8
@@ -53,7 +62,8 @@ def compare(before: Picture, now: Picture) -> tuple[float, float]:
     energy_a, energy_b = _blocks(a * a), _blocks(b * b)
     textured = np.maximum(energy_a, energy_b) > 4
     alike = _blocks(a * b) > 0.6 * np.sqrt(energy_a * energy_b) + 0.1
-    return float(changed.mean()), float((alike & textured).sum() / max(textured.sum(), 1))
+    followed = (alike & textured).sum() / max(textured.sum(), 1)
+    return Comparison(float(changed.mean()), float(followed), pan)
 
 
 def _without_bars(before: Picture, now: Picture) -> tuple[Picture, Picture]:

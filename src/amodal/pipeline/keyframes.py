@@ -103,10 +103,13 @@ def _change(a: Picture, b: Picture) -> float:
 
 def _leave_doubt(a: Keyframe, b: Keyframe, min_score: float) -> bool:
     """Whether the picture, or any object that is surely in it, cannot be followed across."""
-    changed, followed = compare(thumbnail(a.still.rgb), thumbnail(b.still.rgb))
+    changed, followed, pan = compare(thumbnail(a.still.rgb), thumbnail(b.still.rgb))
     if changed > MAX_CHANGED and followed < MIN_FOLLOWED:
         return True
-    overlap = box_iou(_boxes(a.instances), _boxes(b.instances))
+    # An object may keep its place in the picture, or move with the rest of it.
+    before, after = _boxes(a.instances), _boxes(b.instances)
+    panned = before + np.pad(pan * a.still.rgb.shape[1::-1], (0, 2))
+    overlap = np.maximum(box_iou(before, after), box_iou(panned, after))
     gone, come = (overlap.max(axis, initial=0) < MIN_OVERLAP for axis in (1, 0))
     sure_a, sure_b = (key.instances.scores >= min_score for key in (a, b))
     strays = (gone & sure_a).sum() + (come & sure_b).sum()

@@ -12,7 +12,7 @@ from amodal.tracking.sightings import Sighting
 from amodal.tracking.track import Track
 
 MIN_OVERLAP = 0.1
-MIN_MERIT = 1.05  # of overlap plus likeness plus a fifth of the score, less the doubts below
+MIN_MERIT = 0.65  # of overlap plus likeness plus a fifth of the score, less the doubts below
 ABSENCE_DOUBT, UNCONFIRMED_DOUBT, LABEL_DOUBT = 0.15, 0.15, 0.15
 # To return, a track's likeness less the doubts below must pass that of its rivals by a margin.
 RIVAL_MARGIN, LEAST_RETURN, MOST_RETURN = 0.1, 0.0, 0.45

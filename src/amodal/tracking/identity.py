@@ -7,7 +7,7 @@ from amodal.tracking.looks import unit
 from amodal.tracking.sightings import Sighting
 
 # Seconds over which each is averaged:
-LOOK_SPAN, CONFIDENCE_SPAN, STANDING_SPAN = 1.5, 0.6, 1.0
+LOOK_SPAN, CONFIDENCE_SPAN, STANDING_SPAN = 2.5, 0.4, 1.0
 MAX_STEP = 0.2  # one sighting counts for no longer than this, so an absence erases nothing
 RIVAL_FADING = 0.1  # per second
 

@@ -9,7 +9,7 @@ from amodal.structures import Floats, Mask, Picture
 
 SAMPLES = 1500  # pixels of an object, at least, that are counted
 COLOUR_SHARE = 2 / 3  # colours outlast a change of pose, and embeddings a change of light
-CONTRAST = 2.0
+CONTRAST = 2.7
 FINE, BINS = 16, 7
 
 # Most things are nearly grey, so chroma is stretched around grey.
@@ -29,7 +29,7 @@ def look_of(rgb: Picture, mask: Mask, embedding: Floats | None) -> Floats:
 
 
 def likeness(looks: Floats, others: Floats) -> Floats:
-    """N x M: about 0.8 for one object at two times, and 0 for two passers-by."""
+    """N x M: about 0.75 for one object at two times, and -0.3 for two passers-by."""
     return 1 - CONTRAST * (1 - np.einsum("nc,mc->nm", looks, others))  # BLAS would wake threads
 
 

@@ -10,7 +10,8 @@ from amodal.tracking.track import Track
 MAX_HIDDEN = 2.0  # seconds for which a hidden object is predicted
 MIN_SHRINKAGE = 0.3  # the share that must have gone behind scenery before it vanished
 MAX_LEAVING = 0.4  # an object that was more hidden than this may have vanished for that reason
-MIN_UNDER = 0.5  # the share that must lie under tracked objects
+# The share that must lie under tracked objects: of one that was already going under, or of any.
+MIN_UNDER, MOST_UNDER = 0.5, 0.85
 
 
 def has_left(track: Track) -> bool:
@@ -29,7 +30,7 @@ def is_covered(track: Track, shown: Others) -> bool:
         return False
     if track.behind_scenery:
         return True
-    needed = MIN_UNDER if track.seen.occlusion > 0.1 else 0.85
+    needed = MIN_UNDER if track.seen.occlusion > 0.1 else MOST_UNDER
     return share_under(track.now.whole, shown) > needed
 
 

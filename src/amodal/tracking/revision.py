@@ -11,7 +11,7 @@ import numpy as np
 from amodal.tracking.belief import CLEAR, Belief
 from amodal.tracking.completion import align, complete, find_again
 from amodal.tracking.crowd import Others, share_under
-from amodal.tracking.persistence import MIN_UNDER, is_behind_scenery
+from amodal.tracking.persistence import MOST_UNDER, is_behind_scenery
 from amodal.tracking.track import Track
 from amodal.tracking.tracker import Moment
 
@@ -70,7 +70,7 @@ def _fill_gap(track: Track, before: Moment, gap: Sequence[Moment], after: Moment
         shape = start.shape.blended(end.shape, share).shifted(bend)
         belief = replace(moment.beliefs[track], shape=shape, covered=True)
         others = moment.in_front_of(track)
-        if may_show and share_under(belief.whole, others) <= MIN_UNDER:
+        if may_show and share_under(belief.whole, others) <= MOST_UNDER:
             belief = _overlooked(replace(belief, covered=False), end, others)
         moment.revise(track, belief)
 

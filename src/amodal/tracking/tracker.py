@@ -21,7 +21,7 @@ from amodal.tracking.report import Reporter
 from amodal.tracking.sightings import Sighting, sightings_of
 from amodal.tracking.track import Track
 
-LASTING_SHARE = 0.85  # of `min_score`; a track that stays below it in plain view is not listed
+LASTING_SHARE = 0.9  # of `min_score`; a track that stays below it in plain view is not listed
 MAX_LOST = 200  # tracks out of sight; the longest absent is forgotten first
 # In seconds:
 MEMORY = 4.0  # how long an object out of sight can keep its id
