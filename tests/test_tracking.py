@@ -1,8 +1,13 @@
+from dataclasses import replace
+from itertools import starmap
+
+import cv2
 import numpy as np
 import pytest
 from stage import SIZE, Actor, follow, perform, texture
 
 from amodal import InputError, Instances, Tracker
+from amodal.tracking import Hindsight
 
 both_ways = pytest.mark.parametrize("live", [True, False], ids=["live", "hindsight"])
 BLUE, GREEN = (40, 40, 220), (40, 200, 40)
@@ -120,6 +125,52 @@ def test_an_object_that_recedes_is_not_taken_for_occluded():
         for k in range(40)
     )
     assert max(by_id(frame).occlusion for frame in follow(scenes)[0]) < 0.05
+
+
+def test_an_object_that_recedes_behind_another_is_not_left_too_large():
+    def scene(n):
+        ball = Actor(lambda _: (160, 90), (100 * 0.98**n, 140 * 0.98**n))
+        post = Actor(lambda _: (205 - 0.9 * n, 90), (40, 170), BLUE, "post", oval=False)
+        rgb, instances, wholes = next(perform([ball, post][: 1 + (n > 2)], 1))
+        zoom = cv2.getRotationMatrix2D((160, 90), 0, 0.98**n)
+        skin = cv2.warpAffine(texture(1, tint=ball.colour), zoom, SIZE[::-1])
+        shown = np.asarray(instances.visible[0])
+        rgb[shown] = skin[shown]
+        return rgb, instances, wholes
+
+    assert ious(*follow(map(scene, range(40)))).min() > 0.8
+
+
+@both_ways
+def test_a_panning_camera_is_not_mistaken_for_a_wall_that_fills_the_picture(live):
+    ball = Actor(lambda n: (160 + 2 * n, 90))
+    sweeping = Actor(lambda n: (560 - 12 * n, 90), (400, 200), BLUE, None, oval=False)
+    frames, truths = follow(perform([ball, sweeping], 50, lambda n: 2 * n), live)
+    assert ids(frames) == {1} and ious(frames, truths).min() > 0.6
+
+
+@both_ways
+def test_another_object_that_comes_out_instead_gets_another_id(live):
+    entering = Actor(lambda n: (min(50 + 4 * n, 160), 90))
+    leaving = Actor(lambda n: (max(50 + 4 * n, 160), 90), colour=GREEN)
+    frames, _ = follow(perform([entering, leaving, wall()], 55), live)
+    assert [obj.id for obj in frames[-1].objects if obj.state == "visible"] == [2]
+
+
+@both_ways
+def test_one_good_score_does_not_keep_a_weak_track_listed(live):
+    def scored(n, scene):
+        return scene[0], replace(scene[1], scores=np.array([0.9 if n < 2 else 0.3])), scene[2]
+
+    frames, _ = follow(starmap(scored, enumerate(perform([Actor(lambda n: (60, 90))], 75))), live)
+    assert frames[0].objects and not any(frame.objects for frame in frames[50:])
+
+
+def test_the_first_frame_does_not_wait_for_the_full_hold():
+    hindsight = Hindsight(Tracker())
+    scene = enumerate(perform([Actor(lambda n: (60, 90))], 150))
+    given = np.cumsum([len(hindsight.update(rgb, found, n / 25)) for n, (rgb, found, _) in scene])
+    assert (given[12], given[13], given[149]) == (0, 1, 49)
 
 
 def test_ages_are_in_seconds_not_frames():

@@ -1,6 +1,7 @@
 """Which sighting is which track, and which new track is an old one that has returned."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -14,8 +15,8 @@ from amodal.tracking.track import Track
 MIN_OVERLAP = 0.1
 MIN_MERIT = 0.65  # of overlap plus likeness plus a fifth of the score, less the doubts below
 ABSENCE_DOUBT, UNCONFIRMED_DOUBT, LABEL_DOUBT = 0.15, 0.15, 0.15
-# To return, a track's likeness less the doubts below must pass that of its rivals by a margin.
-RIVAL_MARGIN, LEAST_RETURN, MOST_RETURN = 0.1, 0.0, 0.45
+# A return needs this likeness for each other object of its kind, up to a limit, besides the doubts.
+RIVAL_DOUBT, MAX_RIVAL_DOUBT = 0.05, 0.35
 DISTANCE_DOUBT, GROWTH_DOUBT = 0.15, 0.15
 
 
@@ -34,30 +35,20 @@ def associate(tracks: Sequence[Track], sightings: Sequence[Sighting]) -> dict[Tr
     return {tracks[row]: sightings[column] for row, column in pairs}
 
 
-def returned(lost: Sequence[Track], young: Sequence[Track]) -> dict[Track, Track]:
-    """Match lost tracks to ones that began after they vanished. A first glimpse is often too
-    small to recognise, so a young track is asked again in every frame."""
+def returned(known: Sequence[Track], young: Sequence[Track]) -> dict[Track, Track]:
+    """Match the known tracks that are lost to ones that began after they vanished. A first
+    glimpse is often too small to recognise, so a young track is asked again in every frame."""
+    lost = [track for track in known if track.now.sighting is None]
     if not (lost and young):
         return {}
     merit = _likeness(lost, [track.identity.look for track in young])
-    rivalry = np.array([[track.identity.rivalry] for track in lost])
-    merit -= np.clip(rivalry + RIVAL_MARGIN, LEAST_RETURN, MOST_RETURN)
+    kinds = Counter(track.identity.label for track in known)
+    merit -= [[min(RIVAL_DOUBT * (kinds[t.identity.label] - 1), MAX_RIVAL_DOUBT)] for t in lost]
     merit -= LABEL_DOUBT * _strangeness(lost, [track.identity.label for track in young])
     for row, column in np.argwhere(merit > 0):
         old, new = lost[row], young[column]
         merit[row, column] -= _implausibility(old, new) if new.born > old.seen.time else 1
     return {lost[row]: young[column] for row, column in _assign(merit)}
-
-
-def update_rivalry(sighted: Mapping[Track, Sighting]) -> None:
-    """An object among lookalikes needs a close likeness to be known again; a lone one does not."""
-    if not sighted:
-        return
-    alike = _likeness(list(sighted), [sighting.look for sighting in sighted.values()])
-    np.fill_diagonal(alike, -1)
-    alike[:, [not track.confirmed for track in sighted]] = -1
-    for track, rival in zip(sighted, alike.max(1).tolist(), strict=True):
-        track.identity.meet_rival(rival)
 
 
 def _implausibility(old: Track, new: Track) -> float:

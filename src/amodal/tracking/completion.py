@@ -8,6 +8,7 @@ import numpy as np
 
 from amodal.media.warp import box_to_box, coverage, draw_mask
 from amodal.structures import Bits, Floats, Mask
+from amodal.tracking.belief import CLEAR
 from amodal.tracking.crowd import Others
 from amodal.tracking.shape import SIDE, UNIT, Shape
 from amodal.tracking.sightings import Sighting
@@ -23,8 +24,9 @@ FRAGMENT_SCALE_COST = 0.3
 MIN_FIT = 0.4  # below this share of the fragment's outline, a shape does not explain it
 MAX_MISSING = 0.5  # nor does it if this much of it is gone for no reason
 TIGHT_FIT = 0.5  # above this, a large lacking piece is hidden with no other sign of an occluder
-VOUCHED, GS = 0.4, 0.05
 MIN_GUESSED, MIN_COVERED = 0.15, 0.6  # otherwise, the share of it that must be under either sign
+SLIVER_REST = 0.75  # with no head to ask, what so little outline lacks is hidden, fit or not
+VOUCHED = 0.4  # an amodal head may take less than this share of an object for all of it
 
 # Every placement of a shape along one axis: where it starts, its length, and for each cell of
 # the canvas the shape's cell that lands there (SIDE for none).
@@ -130,12 +132,13 @@ def complete(shape: Shape, sighting: Sighting, others: Others) -> Completion:
     # Slivers along the outline are misalignment or a moved limb, so only thick pieces count.
     count, pieces = cv2.connectedComponents((_thick(lacking, 7) & lacking).view(np.uint8))
     large = 0.08 if sighting.guess is None else 0.2
-    # An amodal head may take a small fragment for a whole, but seldom most of an object.
     shown = np.count_nonzero(seen.shown)
-    is_vouched = sighting.guess is not None and shown > VOUCHED * total and np.count_nonzero(seen.guessed) < GS * shown
+    is_said_whole = sighting.guess is not None and np.count_nonzero(seen.guessed) < CLEAR * shown
+    is_vouched = is_said_whole and shown > VOUCHED * total
     for piece in (pieces == index for index in range(1, count)):
         share = np.count_nonzero(piece) / total
         is_backed = seen.guessed[piece].mean() > MIN_GUESSED or covered[piece].mean() > MIN_COVERED
+        is_backed |= sighting.guess is None and share > SLIVER_REST
         if is_backed or (fit > TIGHT_FIT and share > large and not is_vouched):
             hidden |= piece
         else:

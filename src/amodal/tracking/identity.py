@@ -9,7 +9,6 @@ from amodal.tracking.sightings import Sighting
 # Seconds over which each is averaged:
 LOOK_SPAN, CONFIDENCE_SPAN, STANDING_SPAN = 2.5, 0.4, 1.0
 MAX_STEP = 0.2  # one sighting counts for no longer than this, so an absence erases nothing
-RIVAL_FADING = 0.1  # per second
 
 
 class Identity:
@@ -19,7 +18,6 @@ class Identity:
         self.standing = 0.0  # the same, but falling slowly, and hardly at all while it is covered
         self.votes: dict[str, float] = defaultdict(float)
         self.look = sighting.look
-        self.rivalry = -1.0  # how like it other objects have lately looked
         self._time, self._step, self._look_weight = time, 0.0, 0.0
 
     @property
@@ -40,9 +38,6 @@ class Identity:
         self.votes[sighting.label] += trust
         self._look_weight += trust - self._share(LOOK_SPAN) * self._look_weight
         self.look = unit(self.look + trust / self._look_weight * (sighting.look - self.look))
-
-    def meet_rival(self, likeness: float) -> None:
-        self.rivalry = max(self.rivalry - RIVAL_FADING * self._step, likeness)
 
     def _share(self, span: float) -> float:
         """That of the latest sighting, in an average over `span`."""

@@ -20,7 +20,7 @@ MAX_MISFIT = 1.0  # a shape is dropped once it has not explained what shows for 
 NEW_SHARE = 0.6  # of a remembered shape, the share that is its latest clear sighting
 VELOCITY_SPAN = 0.3  # velocity is averaged over this long
 COASTING_SPAN = 10.0  # and fades over this long while the object is out of sight
-GROWTH_SPAN, GROWING_SPAN = 0.3, 0.5  # the same two, for the rate at which it grows
+GROWTH_SPAN, GROWING_SPAN = 0.25, 1.2  # the same two, for the rate at which it grows
 FADING_SPAN = 2.0  # its score fades over this long
 
 MAX_GROWTH = 1.5
@@ -100,7 +100,7 @@ class Track:
             self.velocity = young.velocity
 
     def _note_growth(self, zoom: float | None, occlusion: float) -> None:
-        if zoom is not None:
+        if zoom is not None and occlusion < 0.5:
             error = np.clip(zoom / self.absence, -MAX_GROWTH, MAX_GROWTH) - self.growth
             self.growth += (1 - math.exp(-self.absence / GROWTH_SPAN)) * (1 - occlusion) * error
 

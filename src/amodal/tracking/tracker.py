@@ -11,7 +11,7 @@ from amodal.media.canvas import Canvas
 from amodal.media.cuts import CutDetector
 from amodal.media.pictures import check_picture
 from amodal.structures import Frame, Instances, Picture
-from amodal.tracking.association import associate, returned, update_rivalry
+from amodal.tracking.association import associate, returned
 from amodal.tracking.belief import Belief
 from amodal.tracking.crowd import Crowd, Others
 from amodal.tracking.depth import update_backdrops
@@ -114,7 +114,6 @@ class Tracker:
         rejoined = self._rejoin(sighted)
         update_backdrops(self._tracks)
         self._judge(sighted)
-        update_rivalry(sighted)
         return Moment(self._index, time, {track: track.now for track in self._tracks}, rejoined)
 
     def _start_shot(self) -> None:
@@ -129,8 +128,8 @@ class Tracker:
             track.predict(self._motion, flow_of.get(track), time)
 
     def _rejoin(self, sighted: dict[Track, Sighting]) -> dict[Track, Track]:
-        lost = [track for track in self._tracks if track.confirmed and track not in sighted]
-        pairs = returned(lost, [track for track in sighted if self._time - track.born < YOUNG])
+        known = [track for track in self._tracks if track.confirmed]
+        pairs = returned(known, [track for track in sighted if self._time - track.born < YOUNG])
         for old, new in pairs.items():
             sighted[old] = sighted.pop(new)
             old.absorb(new, _in_front(old, _crowd(sighted)))
