@@ -5,6 +5,7 @@ usage: python benchmarks/speed.py BASELINE VIDEO [--rounds 3]
 BASELINE is `time_baseline.py`, which prints the frame rate of plain `transformers` DETR.
 Each round times it, then the whole command from start to exit, then it again, so that the
 ratio is taken under the same load. The Python API is timed the same way, once.
+Before that, it times the first tracked frame and `--help`, from the start of their processes.
 """
 
 import argparse
@@ -18,6 +19,7 @@ from time import perf_counter
 from amodal.media.opening import open_source
 
 API = "import sys, amodal; sum(1 for _ in amodal.track(sys.argv[1]))"
+FIRST = "import os, sys, amodal; next(amodal.track(sys.argv[1])); os._exit(0)"
 
 
 def timed(*arguments: str) -> tuple[float, float]:
@@ -42,6 +44,8 @@ def main() -> None:
         words = [sys.executable, given.baseline, given.video, "cpu"]
         return float(subprocess.run(words, capture_output=True, check=True).stdout.split()[-1])
 
+    for name, words in (("first", ("-c", FIRST, given.video)), ("help", ("-m", "amodal", "-h"))):
+        print(f"{name:8} {statistics.median(timed(*words)[0] for _ in range(3)):.2f} s")
     with tempfile.TemporaryDirectory() as folder:
         command = "-m", "amodal", "track", given.video, "-o", folder, "--overwrite"
         jobs = [("command", command)] * given.rounds + [("API", ("-c", API, given.video))]

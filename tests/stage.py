@@ -52,9 +52,9 @@ def perform(actors, frames, camera=lambda n: 0, flat=False):
         yield rgb, Instances.from_masks(masks, labels, [0.9] * len(found)), wholes
 
 
-def follow(scene, live=True, rate=RATE):
+def follow(scene, live=True, rate=RATE, keep_score=0):
     """The tracked frames, and the true whole masks of each."""
-    tracker, frames, truths = Tracker(), [], []
+    tracker, frames, truths = Tracker(keep_score=keep_score), [], []
     hindsight = Hindsight(tracker)
     for n, (rgb, instances, wholes) in enumerate(scene):
         time = np.float64(n / rate)

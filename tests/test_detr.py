@@ -177,9 +177,8 @@ def test_a_damaged_compiled_graph_is_compiled_again(tmp_path, monkeypatch):
     monkeypatch.setenv("AMODAL_CACHE", str(tmp_path))
     layer, x = torch.nn.Linear(256, 256), torch.ones(1, 256)
     first = Runtime("openvino", "cpu").compile(layer, "")(x)[0]
-    for share in (0.9, 0.5, 0):
-        (blob,) = tmp_path.glob("*/*.compiled/*")
-        whole = blob.read_bytes()
-        blob.unlink()
-        blob.write_bytes(whole[: int(share * len(whole))])
-        assert torch.equal(Runtime("openvino", "cpu").compile(layer, "")(x)[0], first)
+    (blob,) = tmp_path.glob("*/*.compiled/*.blob")
+    whole, third = blob.read_bytes(), blob.stat().st_size // 3
+    blob.write_bytes(whole[:third] + bytes(third) + whole[2 * third :])
+    blob.with_suffix(".whole").unlink()  # as if the power had failed before it reached the disk
+    assert torch.equal(Runtime("openvino", "cpu").compile(layer, "")(x)[0], first)

@@ -162,7 +162,9 @@ def test_one_good_score_does_not_keep_a_weak_track_listed(live):
     def scored(n, scene):
         return scene[0], replace(scene[1], scores=np.array([0.9 if n < 2 else 0.3])), scene[2]
 
-    frames, _ = follow(starmap(scored, enumerate(perform([Actor(lambda n: (60, 90))], 75))), live)
+    scenes = list(starmap(scored, enumerate(perform([Actor(lambda n: (60, 90))], 75))))
+    assert all(frame.objects for frame in follow(scenes, live)[0])
+    frames, _ = follow(scenes, live, keep_score=0.45)
     assert frames[0].objects and not any(frame.objects for frame in frames[50:])
 
 
@@ -170,7 +172,27 @@ def test_the_first_frame_does_not_wait_for_the_full_hold():
     hindsight = Hindsight(Tracker())
     scene = enumerate(perform([Actor(lambda n: (60, 90))], 150))
     given = np.cumsum([len(hindsight.update(rgb, found, n / 25)) for n, (rgb, found, _) in scene])
-    assert (given[12], given[13], given[149]) == (0, 1, 49)
+    assert (given[37], given[38], given[149]) == (0, 1, 49)
+
+
+@pytest.mark.parametrize("wait", [10, 25])
+def test_hindsight_completes_an_object_that_waits_half_hidden_at_the_start(wait):
+    ball = Actor(lambda n: (205 + 2 * max(n - wait, 0), 90))
+    assert ious(*follow(perform([ball, wall()], 55), live=False)).min() > 0.8
+
+
+@pytest.mark.parametrize("gap", [1, 120, 2000])
+def test_growth_is_not_carried_across_a_gap_in_time(gap):
+    tracker = Tracker()
+    for n in range(21):
+        zoom = cv2.getRotationMatrix2D((160, 90), 0, 1.025 ** min(n, 19))
+        rgb, instances, _ = next(perform([Actor(lambda _: (160, 90), (60, 60))], 1))
+        mask = cv2.warpAffine(np.asarray(instances.visible[0], np.uint8), zoom, SIZE[::-1])
+        found = Instances.from_masks([mask], ["ball"], [0.9])
+        frame = tracker.update(
+            cv2.warpAffine(rgb, zoom, SIZE[::-1]), found, n / 25 + gap * (n > 19)
+        )
+    assert by_id(frame).amodal.area == pytest.approx(mask.sum(), rel=0.1)
 
 
 def test_ages_are_in_seconds_not_frames():

@@ -52,7 +52,7 @@ def measure(job: Job) -> Row:
     row.runtime, row.variant, row.versions = runtime.name, model.name, machine.versions()
     row.weights_hash, row.random_weights = model.weights_hash, model.random
     row.precision = runtime.precision(model.export.precision if model.export else None)
-    row.precision = f"int8+{row.precision}" if segmenter.int8 else row.precision
+    row.precision = f"int8+{row.precision}" if segmenter.int8_stages else row.precision
     row.device_gflops = job.gflops or machine.measure_gflops(runtime.device)
     is_video = bool(data.videos)
     frames = [frame for video in data.videos for frame in video.frames] or data.images

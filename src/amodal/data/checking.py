@@ -12,8 +12,10 @@ from amodal.media import overlay
 from amodal.media.pictures import resized
 from amodal.media.warp import similarity, warp_mask
 from amodal.structures import Mask, Picture, TrackedObject
+from amodal.threads import ordered_map
 
 TILE, COLUMNS, TILES = (300, 400), 4, 24
+READERS = 4
 STRAY = 0.05  # polygons and run-length codes of one outline differ by less than this share
 
 
@@ -21,15 +23,8 @@ def find_faults(dataset: Dataset, report: Callable[[int, int], None]) -> list[tu
     ids = Counter(one.id for one in dataset.annotations() if one.id is not None)
     in_videos = {frame for video in dataset.videos for frame in video.frames}
     faults = []
-    for done, image in enumerate(dataset.images, 1):
-        try:
-            if dataset.format != "run":
-                dataset.picture(image)
-        except InputError as error:
-            is_missing = not (dataset.root / image.name).exists()
-            faults.append(
-                (image, f"{image.name}: picture is missing" if is_missing else str(error))
-            )
+    for done, (image, fault) in enumerate(_picture_faults(dataset), 1):
+        faults += [(image, fault)] if fault else []
         tracks = Counter(one.track for one in image.annotations if one.track is not None)
         for track, uses in tracks.items():
             if uses > 1 and image in in_videos:
@@ -41,6 +36,21 @@ def find_faults(dataset: Dataset, report: Callable[[int, int], None]) -> list[tu
             faults += [(image, f"{name}: {fault}") for fault in _mask_faults(one, image)]
         report(done, len(dataset.images))
     return faults
+
+
+def _picture_faults(dataset: Dataset) -> Iterator[tuple[Image, str | None]]:
+    """Every picture is decoded, several at a time."""
+
+    def checked(image: Image) -> tuple[Image, str | None]:
+        try:
+            if dataset.format != "run":
+                dataset.picture(image)
+        except InputError as error:
+            is_missing = not (dataset.root / image.name).exists()
+            return image, f"{image.name}: picture is missing" if is_missing else str(error)
+        return image, None
+
+    return ordered_map(checked, dataset.images, READERS)
 
 
 def _mask_faults(one: Annotation, image: Image) -> Iterator[str]:

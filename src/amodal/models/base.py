@@ -40,6 +40,7 @@ class Model(ABC):
     published_min_score: float  # the threshold for scoring
     candidate_score: float  # detections below this are of no use to a tracker
     viewing_score: float  # detections below this start no track
+    keep_share = 0.0  # of the score that starts a track, the share that it must keep up
     random = False  # whether the weights are untrained
     tracker = "amodal"  # the one that it is published with
     temperature: float | None = None  # that its embeddings were trained at, if it has any

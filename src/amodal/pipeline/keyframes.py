@@ -1,5 +1,6 @@
 """Segmenting few frames: some by the clock, and more wherever those leave doubt."""
 
+import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from typing import NamedTuple
@@ -9,9 +10,9 @@ import numpy as np
 
 from amodal.media.cuts import compare, thumbnail
 from amodal.media.source import Still
-from amodal.pipeline.threads import ordered_map
 from amodal.structures import Floats, Instances, Picture
 from amodal.structures.boxes import box_iou
+from amodal.threads import ordered_map
 
 MAX_GAP = 0.17  # seconds between keyframes: every fifth frame at 30 FPS
 MIN_GAP = 0.045  # of frames within this, only the first and last are ever segmented
@@ -45,10 +46,12 @@ def every_frame(
 def keyframes(
     stills: Iterable[Still], segment: Segment, workers: int, min_score: float
 ) -> Generator[Keyframe, None, None]:
-    """The first and last frames, and those on both sides of a cut, are always among them."""
+    """The first and last frames, and both sides of any sudden change, are among them."""
+    turns = threading.Semaphore(workers)  # for the two pools together
 
     def ending(span: list[_Stop]) -> tuple[list[_Stop], Keyframe]:
-        return span, Keyframe(span[-1].still, segment(span[-1].still.rgb), [])
+        with turns:
+            return span, Keyframe(span[-1].still, segment(span[-1].still.rgb), [])
 
     def split(start: Keyframe | None, span: list[_Stop], end: Keyframe) -> list[Keyframe]:
         """The keyframes of a span, which is halved for as long as its ends leave doubt."""

@@ -17,7 +17,7 @@ from amodal.media.addresses import local_path
 from amodal.media.pictures import list_pictures
 from amodal.pipeline.rendering import Report
 from amodal.pipeline.segmenter import Segmenter
-from amodal.pipeline.threads import ordered_map
+from amodal.threads import ordered_map
 
 
 @dataclass

@@ -13,8 +13,8 @@ from amodal.pipeline import runs
 from amodal.pipeline.damage import damage_last
 from amodal.pipeline.reading import Run
 from amodal.pipeline.stopwatch import Stopwatch
-from amodal.pipeline.threads import ordered_map
 from amodal.structures import Frame
+from amodal.threads import ordered_map
 
 Report = Callable[[int, int | None], None]  # frames done, of how many
 

@@ -25,15 +25,15 @@ class Segmenter:
         self.model, self.runtime, self.wanted = model, runtime, wanted
         self.workers = 1 if model.stateful else workers
         self.weights_hash = model.weights_hash
-        self.int8 = model.int8_stages() if runtime.favours_int8 and not model.export else {}
+        self.int8_stages = model.int8_stages() if runtime.favours_int8 and not model.export else {}
         self.stages = {name: self._stage(name, module) for name, module in model.stages().items()}
 
     def _stage(self, name: str, module: nn.Module) -> Stage:
         if self.model.export:
             return self.runtime.open(*self.model.export.graphs[name], self.workers)
         key = f"{self.weights_hash} {name}"
-        if name in self.int8:
-            stand_in = Converted(module, f"{key} int8", self.int8[name])
+        if name in self.int8_stages:
+            stand_in = Converted(module, f"{key} int8", self.int8_stages[name])
             return self.runtime.open(stand_in, workers=self.workers)
         return self.runtime.compile(module, key, self.workers)
 

@@ -142,7 +142,7 @@ class Pipeline:
 
     def _new_tracker(self) -> Tracker | EmbeddingTracker:
         if self.tracker == "amodal":
-            return Tracker(self.min_score)
+            return Tracker(self.min_score, self.segmenter.model.keep_share * self.min_score)
         kind = QuasiDenseTracker if self.tracker == "qd" else MaskTrackTracker
         return kind(self.min_score, self.segmenter.model.temperature or 1.0)
 

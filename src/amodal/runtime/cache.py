@@ -12,7 +12,7 @@ from filelock import FileLock
 from torch import Tensor, nn
 from torch.jit._trace import TracerWarning
 
-from amodal.files import cache_folder
+from amodal.files import cache_folder, flush_to_disk
 
 MAX_CACHED = 6 * 2**30  # bytes, for each format
 MAX_COMPILED = 4  # forms of each graph
@@ -69,11 +69,21 @@ def on_disk(graph: Path | Converted, format: Format, example: Example) -> Iterat
         yield files[0]
 
 
-def compiled_folder(graph: Path) -> Path:
-    """Where a runtime may keep what it compiles from a cached graph, for each size of input."""
+@contextmanager
+def compiled_folder(graph: Path) -> Iterator[Path]:
+    """Where OpenVINO may keep what it compiles from a cached graph, for each size of input."""
     folder = graph.with_suffix(".compiled")
-    _remove(_newest_first(folder.glob("*"))[MAX_COMPILED:])
-    return folder
+    # It would run a file that a power cut left with a hole.
+    _remove(blob for blob in folder.glob("*.blob") if not blob.with_suffix(".whole").exists())
+    yield folder
+    for age, blob in enumerate(_newest_first(folder.glob("*.blob"))):
+        mark = blob.with_suffix(".whole")
+        if age >= MAX_COMPILED:
+            _remove([mark, blob])
+        elif not mark.exists():
+            blob.chmod(0o600)  # Windows cannot remove it while it is read-only
+            flush_to_disk(blob)
+            mark.touch()
 
 
 def _prune(folder: Path) -> None:

@@ -2,6 +2,7 @@
 
 import threading
 import warnings
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -82,9 +83,10 @@ class OpenVinoStage:
                 raise InputError(f"{path}: is not a whole graph") from error
             if shapes:
                 graph.reshape(dict(enumerate(map(list, shapes))))
-            if isinstance(self.graph, Converted):
-                core.set_property({"CACHE_DIR": str(compiled_folder(path))})
-            self.compiled = core.compile_model(graph, "CPU", self.settings)
+            is_cached = isinstance(self.graph, Converted)
+            with compiled_folder(path) if is_cached else nullcontext("") as folder:
+                core.set_property({"CACHE_DIR": str(folder)})
+                self.compiled = core.compile_model(graph, "CPU", self.settings)
         self.shapes, self.idle = shapes, []
 
 

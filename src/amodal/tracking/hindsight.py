@@ -18,7 +18,7 @@ MIN_LIFE = 0.15  # what comes and goes more quickly is the detector's mistake
 UNPROVEN = 0.5  # how long an object that never comes out again stays listed as hidden
 ENTRANCE = 1.5
 PROMISE = 1.5  # a weak track is listed if it becomes credible within this long
-FIRST_HOLD, HOLD_GROWTH = 0.5, 6  # the hold at the start, and its growth for each second
+FIRST_HOLD, HOLD_GROWTH = 1.0, 6  # the hold at the start, and its growth for each second
 SOON, GROWN = 0.4, 0.85  # an object is still emerging below this share of its area so soon after
 
 
@@ -53,7 +53,9 @@ class Hindsight:
     def _hold(self) -> float:
         """Seconds by which the oldest frame is held back: few at first, for a quick start."""
         self._start = min(self._start, self._held[0].time)
-        return min(FIRST_HOLD + HOLD_GROWTH * (self._held[0].time - self._start), MEMORY)
+        has_head = all(track.last.guess is not None for track in self._held[0].beliefs)
+        first = FIRST_HOLD if has_head else ENTRANCE
+        return min(first + HOLD_GROWTH * (self._held[0].time - self._start), MEMORY)
 
     def finish(self) -> Iterator[Frame]:
         while self._held:
@@ -120,7 +122,8 @@ class Hindsight:
         if spell[-1].beliefs[track].clear:
             complete_backward(track, spell, before[0].beliefs[track] if before else None)
         fill_gaps(track, before + spell)
-        return spell[-1].index
+        is_final = spell[-1].beliefs[track].clear or self._hold() >= MEMORY
+        return spell[-1 if is_final else 0].index
 
     def _doubt_guess(self, track: Track, spell: list[Moment]) -> None:
         """Withdraw a guess that was never borne out, unless the clip ended before it could be."""

@@ -64,7 +64,7 @@ class Track:
         own_step = self.velocity * elapsed * math.exp(-self.absence / COASTING_SPAN)
         self._coasting_step = self._camera_step + own_step
         score = self.seen.score * math.exp(-(time - self.seen.time) / FADING_SPAN)
-        zoom = self.growth * elapsed * math.exp(-self.absence / GROWING_SPAN)
+        zoom = self.growth * min(elapsed, GROWTH_SPAN) * math.exp(-self.absence / GROWING_SPAN)
         self.now = Belief(time, self.now.shape.zoomed(zoom), self.now.size, score, zoom=zoom)
         self._move(flow.shift() if flow else None)
 

@@ -21,7 +21,6 @@ from amodal.tracking.report import Reporter
 from amodal.tracking.sightings import Sighting, sightings_of
 from amodal.tracking.track import Track
 
-LASTING_SHARE = 0.9  # of `min_score`; a track that stays below it in plain view is not listed
 MAX_LOST = 200  # tracks out of sight; the longest absent is forgotten first
 # In seconds:
 MEMORY = 4.0  # how long an object out of sight can keep its id
@@ -65,10 +64,11 @@ class Tracker:
     """Gives any segmenter's instances steady ids and whole shapes, using no later frame.
 
     An instance starts a reported track at `min_score`; weaker ones only continue a track.
+    One that stays in plain view below `keep_score` is not listed until it recovers.
     """
 
-    def __init__(self, min_score: float = 0.5) -> None:
-        self.min_score = min_score
+    def __init__(self, min_score: float = 0.5, keep_score: float = 0.0) -> None:
+        self.min_score, self.keep_score = min_score, keep_score
         self.reporter = Reporter()
         self._tracks: list[Track] = []
         self.reset()
@@ -150,7 +150,7 @@ class Tracker:
             elif track.absence < MEMORY:
                 covered = is_covered(track, others)
                 absent.append(track)
-            credible = track.identity.standing >= LASTING_SHARE * self.min_score
+            credible = track.identity.standing >= self.keep_score
             track.now = replace(
                 track.now, covered=covered, credible=credible, backdrops=track.backdrops
             )

@@ -17,7 +17,7 @@ from amodal.models.detr.examples import (
     unpack,
 )
 from amodal.models.detr.model import AmodalDetr
-from amodal.pipeline.threads import ordered_map
+from amodal.threads import ordered_map
 from amodal.training.augmentation import Views
 from amodal.training.loop import Schedule
 from amodal.training.run import EXAMPLES, Run

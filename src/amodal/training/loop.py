@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from amodal.errors import InputError
 from amodal.models.folder import read_tensors, write_tensors
-from amodal.pipeline.threads import ordered_map
+from amodal.threads import ordered_map
 from amodal.training.log import Log
 
 CHECKPOINT, BEST = "checkpoint.safetensors", "best.safetensors"

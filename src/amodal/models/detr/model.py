@@ -79,7 +79,8 @@ class AmodalDetr(Model):
     categories = COCO_CATEGORIES
     published_min_score = 0.0  # DETR is scored on all of its 100 queries
     candidate_score = 0.3
-    viewing_score = 0.8
+    viewing_score = 0.78
+    keep_share = 0.9
     temperature = 0.1
 
     def __init__(self, detector: Detr, heads: Heads, card: Card | None = None) -> None:
