@@ -43,7 +43,11 @@ SHOWN, SHOWN_SIDE = 3, 480  # pictures with masks drawn on them
 def measure(job: Job) -> Row:
     runtime, model = choose(job.model, job.weights, job.runtime, job.device)
     for earlier in job.earlier:
-        if (earlier.runtime, earlier.weights_hash) == (runtime.name, model.weights_hash):
+        is_current = earlier.versions.get("amodal") == machine.versions()["amodal"]
+        if is_current and (earlier.runtime, earlier.weights_hash) == (
+            runtime.name,
+            model.weights_hash,
+        ):
             return earlier
     images = Path(job.images) if job.images else None
     data = first_pictures(read_dataset(Path(job.data), images), job.limit)

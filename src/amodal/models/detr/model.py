@@ -79,7 +79,7 @@ class AmodalDetr(Model):
     categories = COCO_CATEGORIES
     published_min_score = 0.0  # DETR is scored on all of its 100 queries
     candidate_score = 0.3
-    viewing_score = 0.78
+    viewing_score = 0.8
     keep_share = 0.9
     temperature = 0.1
 
@@ -140,7 +140,8 @@ class AmodalDetr(Model):
         prompts = with_sizes(to_array(queries)[rows], windows, size)
         described = run["describe"](prompts, *maps, *sampling_grids(windows, size))
         visible, hidden, quality, embeddings = (to_array(x[: len(chosen)]) for x in described)
-        scores = scores[chosen] * np.sqrt(quality)
+        # A rough mask counts less against following an object than against reporting it.
+        scores = scores[chosen] * quality ** (0.4 if wanted.any_label else 0.5)
         kept = [n for n in np.argsort(-scores, kind="stable") if scores[n] >= wanted.min_score]
         scale = np.array([width, height] * 2)
         masks = [
