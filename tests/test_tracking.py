@@ -195,6 +195,13 @@ def test_growth_is_not_carried_across_a_gap_in_time(gap):
     assert by_id(frame).amodal.area == pytest.approx(mask.sum(), rel=0.1)
 
 
+def test_hindsight_does_not_call_a_long_miss_in_plain_view_hidden():
+    actor = Actor(lambda n: (60 + n, 90), missed=range(10, 50))
+    frames, truths = follow(perform([actor], 60), live=False)
+    assert {by_id(frame).state for frame in frames} == {"visible"}
+    assert ious(frames, truths).min() > 0.9
+
+
 def test_ages_are_in_seconds_not_frames():
     actor = Actor(lambda n: (160, 90), missed=range(5, 15))
     assert ids(follow(perform([actor], 20), rate=25)[0]) == {1}

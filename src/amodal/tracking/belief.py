@@ -25,6 +25,7 @@ class Belief:
     clear: bool = False  # it is seen whole
     recalled: bool = False  # `hidden` comes from a remembered shape, not from a guess alone
     covered: bool = False
+    in_view: bool = False  # it was not sighted, but its colours are where it should be
     backdrops: frozenset[object] = frozenset()  # the tracks that lie behind it
     step: Floats = field(default_factory=lambda: np.zeros(2))  # its motion into this frame
     zoom: float = 0.0  # and the log of its growth

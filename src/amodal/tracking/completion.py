@@ -144,6 +144,7 @@ def complete(shape: Shape, sighting: Sighting, others: Others) -> Completion:
         else:
             missing += share * (1 - covered[piece].mean())
     hidden |= seen.guessed & (remembered > 0.3)
+    hidden &= _joined(_grown(hidden | seen.shown, 5) | seen.outside & whole, seen.shown)
 
     drawn = Mask.empty(sighting.visible.size)
     if np.count_nonzero(hidden) > 0.02 * total:
@@ -174,6 +175,12 @@ def _window(box: Floats) -> Floats:
 def _product(a: Floats, b: Floats) -> Floats:
     """A matrix product in row bands, each too small for BLAS to wake threads that then spin."""
     return np.matmul(np.ascontiguousarray(a).reshape(5, -1, CANVAS), np.ascontiguousarray(b))
+
+
+def _joined(cells: Bits, roots: Bits) -> Bits:
+    """The pieces of `cells` that hold any of `roots`."""
+    count, pieces = cv2.connectedComponents(cells.view(np.uint8))
+    return (np.bincount(pieces[roots], minlength=count) > 0)[pieces]
 
 
 def _thick(cells: Bits, side: int) -> Bits:

@@ -10,6 +10,7 @@ from amodal.structures import Floats, Mask, Picture
 SAMPLES = 1500  # pixels of an object, at least, that are counted
 COLOUR_SHARE = 2 / 3  # colours outlast a change of pose, and embeddings a change of light
 CONTRAST = 2.7
+SAME_COLOURS = 0.93  # the cosine that one object's colours mostly pass, and two objects' seldom
 FINE, BINS = 16, 7
 
 # Most things are nearly grey, so chroma is stretched around grey.
@@ -31,6 +32,11 @@ def look_of(rgb: Picture, mask: Mask, embedding: Floats | None) -> Floats:
 def likeness(looks: Floats, others: Floats) -> Floats:
     """N x M: about 0.75 for one object at two times, and -0.3 for two passers-by."""
     return 1 - CONTRAST * (1 - np.einsum("nc,mc->nm", looks, others))  # BLAS would wake threads
+
+
+def still_shows(rgb: Picture, mask: Mask, look: Floats) -> bool:
+    """Whether the pixels under a mask have the colours of a look."""
+    return bool(mask) and _colours(rgb, mask) @ unit(look[: BINS**3]) > SAME_COLOURS
 
 
 def unit(vector: Floats) -> Floats:

@@ -28,7 +28,7 @@ def is_covered(track: Track, shown: Others) -> bool:
     """Whether a track that was not sighted is behind something, given the masks that were."""
     if track.identity.sightings < 3 or track.absence > MAX_HIDDEN or _is_outside(track.now):
         return False
-    if track.behind_scenery:
+    if track.behind_scenery and not track.now.in_view:
         return True
     needed = MIN_UNDER if track.seen.occlusion > 0.1 else MOST_UNDER
     return share_under(track.now.whole, shown) > needed

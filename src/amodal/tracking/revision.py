@@ -70,7 +70,7 @@ def _fill_gap(track: Track, before: Moment, gap: Sequence[Moment], after: Moment
         shape = start.shape.blended(end.shape, share).shifted(bend)
         belief = replace(moment.beliefs[track], shape=shape, covered=True)
         others = moment.in_front_of(track)
-        if may_show and share_under(belief.whole, others) <= MOST_UNDER:
+        if (may_show or belief.in_view) and share_under(belief.whole, others) <= MOST_UNDER:
             belief = _overlooked(replace(belief, covered=False), end, others)
         moment.revise(track, belief)
 

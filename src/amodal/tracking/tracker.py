@@ -15,6 +15,7 @@ from amodal.tracking.association import associate, returned
 from amodal.tracking.belief import Belief
 from amodal.tracking.crowd import Crowd, Others
 from amodal.tracking.depth import update_backdrops
+from amodal.tracking.looks import still_shows
 from amodal.tracking.motion import Motion
 from amodal.tracking.persistence import has_left, is_behind_scenery, is_covered
 from amodal.tracking.report import Reporter
@@ -113,7 +114,7 @@ class Tracker:
         self._tracks = list(dict.fromkeys([*known, *sighted]))
         rejoined = self._rejoin(sighted)
         update_backdrops(self._tracks)
-        self._judge(sighted)
+        self._judge(rgb, sighted)
         return Moment(self._index, time, {track: track.now for track in self._tracks}, rejoined)
 
     def _start_shot(self) -> None:
@@ -136,7 +137,7 @@ class Tracker:
             self._tracks.remove(new)
         return pairs
 
-    def _judge(self, sighted: dict[Track, Sighting]) -> None:
+    def _judge(self, rgb: Picture, sighted: dict[Track, Sighting]) -> None:
         """Confirm the sighted; keep the others as covered or as lost, or forget them."""
         absent, shown = [], _crowd(sighted)
         for track in self._tracks:
@@ -148,6 +149,8 @@ class Tracker:
                 if track.absence < BRIEF_MEMORY:
                     absent.append(track)
             elif track.absence < MEMORY:
+                in_view = still_shows(rgb, track.now.whole, track.identity.look)
+                track.now = replace(track.now, in_view=in_view)
                 covered = is_covered(track, others)
                 absent.append(track)
             credible = track.identity.standing >= self.keep_score

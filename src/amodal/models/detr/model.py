@@ -141,7 +141,7 @@ class AmodalDetr(Model):
         described = run["describe"](prompts, *maps, *sampling_grids(windows, size))
         visible, hidden, quality, embeddings = (to_array(x[: len(chosen)]) for x in described)
         # A rough mask counts less against following an object than against reporting it.
-        scores = scores[chosen] * quality ** (0.4 if wanted.any_label else 0.5)
+        scores = scores[chosen] * quality ** (0.45 if wanted.any_label else 0.5)
         kept = [n for n in np.argsort(-scores, kind="stable") if scores[n] >= wanted.min_score]
         scale = np.array([width, height] * 2)
         masks = [
