@@ -71,6 +71,10 @@ def test_a_high_speed_camera_holds_few_pictures():
     )
 
 
+def test_large_pictures_shorten_the_gap_to_bound_memory():
+    assert chosen([np.zeros((3240, 5760, 3), np.uint8)] * 5, 30) == [0, 2, 4]
+
+
 def test_damage_loses_no_frame():
     def stills():
         yield from (Still(n, n / 30, CALM) for n in range(2))

@@ -16,6 +16,7 @@ from amodal.threads import ordered_map
 
 MAX_GAP = 0.17  # seconds between keyframes: every fifth frame at 30 FPS
 MIN_GAP = 0.045  # of frames within this, only the first and last are ever segmented
+MAX_SPAN_BYTES = 130_000_000  # of the pictures held for one gap, which shortens it above 4K
 MAX_CHANGED, MIN_FOLLOWED = 0.35, 0.5  # as `compare` gives them; past both, there is doubt
 MAX_JUMP = 0.5  # the share of a picture that may change from one frame to the next
 MIN_OVERLAP = 0.2  # of an object's boxes in two keyframes
@@ -85,7 +86,8 @@ def _spans(stills: Iterable[Still]) -> Iterator[list[_Stop]]:
         small = thumbnail(still.rgb)
         has_jumped = last_small is not None and _change(last_small, small) > MAX_JUMP
         last_small = small
-        if span and (has_jumped or still.time - start > MAX_GAP):
+        is_full = (len(span) + 1) * still.rgb.nbytes > MAX_SPAN_BYTES
+        if span and (has_jumped or is_full or still.time - start > MAX_GAP):
             yield span
             start, span = span[-1].still.time, []
         if has_jumped:

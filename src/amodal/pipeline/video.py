@@ -21,6 +21,7 @@ from amodal.models.base import Model, Selection
 from amodal.pipeline.choosing import choose
 from amodal.pipeline.damage import damage_last
 from amodal.pipeline.keyframes import Keyframe, Skipped, every_frame, keyframes
+from amodal.pipeline.memory import return_large_pictures
 from amodal.pipeline.segmenter import MAX_OVERLAP, Segmenter, check_classes, check_score
 from amodal.pipeline.stopwatch import Stopwatch
 from amodal.structures import Frame, Instances, Picture
@@ -72,6 +73,7 @@ class Pipeline:
         self, source: Source, watch: Stopwatch | None = None, stop: threading.Event | None = None
     ) -> Generator[Frame, None, None]:
         """Track a source. Once `stop` is set, the frames already read still come out."""
+        return_large_pictures(source.size)
         watch, reading = watch or Stopwatch(), source.read_until(stop or threading.Event())
         with closing(reading), damage_last(watch.each("decode", reading)) as stills:
             if isinstance(source, Stored):

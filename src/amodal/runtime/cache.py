@@ -70,9 +70,10 @@ def on_disk(graph: Path | Converted, format: Format, example: Example) -> Iterat
 
 
 @contextmanager
-def compiled_folder(graph: Path) -> Iterator[Path]:
+def compiled_folder(graph: Path, processor: str) -> Iterator[Path]:
     """Where OpenVINO may keep what it compiles from a cached graph, for each size of input."""
-    folder = graph.with_suffix(".compiled")
+    # Machines may share a cache, and what is compiled for one processor fails on another.
+    folder = graph.with_suffix(f".{hashlib.sha256(processor.encode()).hexdigest()[:8]}.compiled")
     # It would run a file that a power cut left with a hole.
     _remove(blob for blob in folder.glob("*.blob") if not blob.with_suffix(".whole").exists())
     yield folder

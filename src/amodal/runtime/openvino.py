@@ -84,7 +84,8 @@ class OpenVinoStage:
             if shapes:
                 graph.reshape(dict(enumerate(map(list, shapes))))
             is_cached = isinstance(self.graph, Converted)
-            with compiled_folder(path) if is_cached else nullcontext("") as folder:
+            target = f"{processor()} {native_precision()}"
+            with compiled_folder(path, target) if is_cached else nullcontext("") as folder:
                 core.set_property({"CACHE_DIR": str(folder)})
                 self.compiled = core.compile_model(graph, "CPU", self.settings)
         self.shapes, self.idle = shapes, []

@@ -180,7 +180,7 @@ def _product(a: Floats, b: Floats) -> Floats:
 def _joined(cells: Bits, roots: Bits) -> Bits:
     """The pieces of `cells` that hold any of `roots`."""
     count, pieces = cv2.connectedComponents(cells.view(np.uint8))
-    return (np.bincount(pieces[roots], minlength=count) > 0)[pieces]
+    return (np.bincount(pieces[roots], minlength=count) > 0).take(np.asarray(pieces, int))
 
 
 def _thick(cells: Bits, side: int) -> Bits:

@@ -36,7 +36,7 @@ def likeness(looks: Floats, others: Floats) -> Floats:
 
 def still_shows(rgb: Picture, mask: Mask, look: Floats) -> bool:
     """Whether the pixels under a mask have the colours of a look."""
-    return bool(mask) and _colours(rgb, mask) @ unit(look[: BINS**3]) > SAME_COLOURS
+    return bool(mask and _colours(rgb, mask) @ unit(look[: BINS**3]) > SAME_COLOURS)
 
 
 def unit(vector: Floats) -> Floats:
