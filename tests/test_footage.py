@@ -22,7 +22,8 @@ def write(path, stamps, tick=MS, codec=None, rate=44_100, heard=(), beeps=()):
     """A ball, and sound during the spans in `heard` that beeps at `beeps`, all in seconds."""
     with av.open(path, "w") as container:
         video = container.add_stream("libx264", 25, {"bf": "0", "preset": "ultrafast"})
-        video.height, video.width, video.codec_context.time_base = 48, 64, tick
+        encoder = video.codec_context
+        encoder.height, encoder.width, encoder.time_base = 48, 64, tick
         audio = container.add_stream(codec, rate) if codec else None
         for stamp in stamps:
             frame = av.VideoFrame.from_ndarray(picture(30, (48, 64)), "rgb24")

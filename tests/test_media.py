@@ -17,7 +17,7 @@ CARD[:24, :32], CARD[:24, 32:], CARD[24:, :32] = (200, 30, 30), (30, 200, 30), (
 def write(path, pictures, times=None, rotation=0, mirrored=False, aspect=None, options=None):
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream("libx264", 25, {"crf": "10", "bf": "0"})
-        stream.height, stream.width = pictures[0].shape[:2]
+        stream.codec_context.height, stream.codec_context.width = pictures[0].shape[:2]
         stream.codec_context.time_base = Fraction(1, 1000)
         if aspect:
             stream.codec_context.sample_aspect_ratio = aspect
@@ -45,6 +45,14 @@ def test_phone_rotation_is_undone(tmp_path, turns):
 def test_mirroring_and_non_square_pixels_are_undone(tmp_path):
     assert_shows_card(write(tmp_path / "a.mp4", [CARD[:, ::-1]], mirrored=True))
     assert_shows_card(write(tmp_path / "b.mp4", [CARD[:, ::2]], aspect=Fraction(2)))
+
+
+@pytest.mark.parametrize("name", ["a.mkv", "a.avi", "a.mp4"])
+def test_tags_that_are_not_utf8_do_no_harm(tmp_path, name):
+    path = write(tmp_path / name, [CARD])
+    assert b"Lavf" in path.read_bytes()  # the tag that names the muxer
+    path.write_bytes(path.read_bytes().replace(b"Lavf", "Café".encode("latin-1")))
+    assert_shows_card(path)
 
 
 def test_exif_rotation_is_undone(tmp_path):

@@ -23,9 +23,7 @@ NETWORK = {
 def connect(address: str) -> InputContainer:
     name, format, options = _camera(int(address)) if address.isdecimal() else _url(address)
     try:
-        return av.open(
-            name, "r", format, options | LIMITS, metadata_errors="ignore", timeout=TIMEOUTS
-        )
+        return av.open(name, "r", format, options | LIMITS, timeout=TIMEOUTS)
     except av.FFmpegError as error:
         cause = "no answer" if isinstance(error, av.ExitError) else reason(error)
         if error.errno == errno.EIO and name.startswith(("https:", "rtsps:")):

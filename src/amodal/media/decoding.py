@@ -27,12 +27,12 @@ class Decoder:
         if not streams or container.format.name in NOT_VIDEO:
             raise InputError(f"{name}: holds no video")
         self.container, self.stream = container, streams[0]
-        if self.stream.codec_context is None:
+        codec = self.stream.codec_context
+        if codec is None:
             raise InputError(f"{name}: its video codec is not supported")
         self.aspect = float(self.stream.sample_aspect_ratio or 1)
-        check_size((self.stream.height, round(self.stream.width * max(self.aspect, 1))), name)
-        self.stream.thread_type = "AUTO"
-        self.stream.codec_context.options = dict(LIMITS)
+        check_size((codec.height, round(codec.width * max(self.aspect, 1))), name)
+        codec.thread_type, codec.options = "AUTO", dict(LIMITS)
         self.rate = float(self.stream.average_rate or self.stream.guessed_rate or DEFAULT_RATE)
         self.seconds = (container.duration or 0) / av.time_base
         self.length = self.stream.frames or round(self.seconds * self.rate) or None
@@ -63,16 +63,10 @@ class Decoder:
         except av.FFmpegError as error:
             complain(reason(error))
             with suppress(av.FFmpegError):
-                yield from self._held_frames()
+                yield from self.stream.decode(None)  # the frames that the decoder still holds
         is_exact = self.container.format.name.split(",")[0] in EXACT_LENGTH
         if is_exact and self.seconds - reached > max(2.5 / self.rate, 0.1):
             complain(f"it ends at {reached:.1f} s of {self.seconds:.1f} s")
-
-    def _held_frames(self) -> list[av.VideoFrame]:
-        frames = self.stream.decode(None)
-        for frame in frames:
-            frame.time_base = self.stream.time_base
-        return frames
 
 
 class Clock:

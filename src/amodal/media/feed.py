@@ -109,7 +109,7 @@ class Feed:
         faults: deque[str] = deque(maxlen=1)
         with connect(self._address) as container:
             decoder, format = Decoder(container, self.name), container.format.name
-            decoder.stream.thread_count = MAX_THREADS
+            decoder.stream.codec_context.thread_count = MAX_THREADS
             if not self._count:
                 self.rate, self.is_live = decoder.rate, not _is_recording(container)
                 self.length = None if self.is_live else decoder.length

@@ -39,7 +39,7 @@ def _decoded(container: InputContainer) -> Iterator[tuple[float | None, Samples]
     if not streams:
         return
     stream = max(streams, key=lambda s: bool(s.disposition & av.stream.Disposition.default))
-    layout = "mono" if stream.channels == 1 else "stereo"
+    layout = "mono" if stream.codec_context.channels == 1 else "stereo"
 
     @cache
     def resampler(*form: object) -> av.AudioResampler:  # a broadcast may change its form

@@ -47,6 +47,6 @@ class Video(Stored):
         try:
             # A playlist must not lead to the network, nor a name be taken for an address.
             options = {"protocol_whitelist": "file", **LIMITS}
-            return av.open(f"file:{self.location}", options=options, metadata_errors="ignore")
+            return av.open(f"file:{self.location}", options=options)
         except av.FFmpegError as error:
             raise InputError(f"{self.path}: not a readable video: {reason(error)}") from error

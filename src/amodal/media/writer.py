@@ -62,10 +62,9 @@ class _Pictures:
         self._stream = container.add_stream(
             "libx264", Fraction(rate).limit_denominator(1001), options
         )
-        self._stream.height, self._stream.width = (side + side % 2 for side in size)
-        self._stream.pix_fmt = "yuv420p"
         codec = self._stream.codec_context
-        codec.time_base, codec.thread_type = TICK, "AUTO"
+        codec.height, codec.width = (side + side % 2 for side in size)
+        codec.pix_fmt, codec.time_base, codec.thread_type = "yuv420p", TICK, "AUTO"
         codec.colorspace, codec.color_range = BT601, ColorRange.MPEG  # as OpenCV converts
         codec.color_primaries = codec.color_trc = BT709
 
@@ -91,7 +90,7 @@ class _Sound:
         if self._next is not None:
             self._layout = "mono" if len(self._next) == 1 else "stereo"
             self._stream = container.add_stream("aac", RATE, {"aac_coder": "fast"})
-            self._stream.layout = self._layout
+            self._stream.codec_context.layout = self._layout
 
     def add_until(self, time: float) -> None:
         while self._next is not None and (wanted := round(time * RATE) - self._written) > 0:
