@@ -99,7 +99,7 @@ def fit(
                 kept = "; the last checkpoint is kept" * (folder / CHECKPOINT).exists()
                 raise InputError(
                     f"{folder}: the loss is not finite at step {done - 1}{kept}. "
-                    "A lower --rate may help, and goes with --resume"
+                    "For a published system, a lower --rate may help, and goes with --resume"
                 )
             optimiser.step()
             optimiser.zero_grad()
