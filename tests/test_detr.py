@@ -1,5 +1,7 @@
 """The real model, whose detector is downloaded on first use."""
 
+import shutil
+
 import numpy as np
 import pytest
 import torch
@@ -65,6 +67,20 @@ def test_a_runtime_equals_eager_on_several_sizes(eager, runtime):
         assert ours.boxes[a] == pytest.approx(theirs.boxes[b], abs=5)
         assert ours.scores[a] == pytest.approx(theirs.scores[b], abs=0.03)
         assert ours.embeddings[a] @ theirs.embeddings[b] > 0.98
+
+
+def test_a_source_is_tracked_alike_alone_and_after_others(amodal_here, clip, labelled, tmp_path):
+    picture = labelled.with_name("astronaut.png")
+    again = shutil.copy(clip, tmp_path / "again.mp4")
+    for run, sources in {"a": [clip, picture], "b": [picture, clip, again]}.items():
+        assert not amodal_here("track", *sources, "-o", tmp_path / run, "--no-overlay").returncode
+    tracks = {
+        f"{path.parent.parent.name}/{path.parent.name}": path.read_text()
+        for path in tmp_path.glob("*/*/tracks.jsonl")
+    }
+    assert "cup" in tracks["a/coffee"] and "person" in tracks["a/astronaut"]
+    assert tracks["a/coffee"] == tracks["b/coffee"] == tracks["b/again"]
+    assert tracks["a/astronaut"] == tracks["b/astronaut"]
 
 
 def test_the_default_runtime_is_the_tuned_one_and_an_absent_one_is_an_error():

@@ -45,6 +45,7 @@ class Model(ABC):
     tracker = "amodal"  # the one that it is published with
     temperature: float | None = None  # that its embeddings were trained at, if it has any
     stateful = False  # whether `follow` makes use of earlier frames
+    picture_stages: tuple[str, ...] = ("trunk",)  # whose sizes depend on the picture's alone
     runtimes: tuple[str, ...] = ()  # if only these can run it
     export: Export | None = None
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Literal
 
 from torch import nn
 
@@ -13,7 +14,7 @@ from amodal.models.base import Model, Selection, Stage
 from amodal.pipeline.choosing import choose
 from amodal.runtime import Runtime
 from amodal.runtime.cache import Converted
-from amodal.structures import Instances, Picture
+from amodal.structures import Instances, Picture, Size
 
 MAX_OVERLAP = 0.8  # the box IoU above which a detection repeats a stronger one
 
@@ -26,16 +27,29 @@ class Segmenter:
         self.workers = 1 if model.stateful else workers
         self.weights_hash = model.weights_hash
         self.int8_stages = model.int8_stages() if runtime.favours_int8 and not model.export else {}
-        self.stages = {name: self._stage(name, module) for name, module in model.stages().items()}
+        self._expected: Size | Literal["any"] | None = None
+        self.stages = self._stages()
+
+    def expect(self, size: Size | Literal["any"]) -> None:
+        """Say what size the next pictures have. Their results then owe nothing to earlier ones."""
+        if self.runtime.remembers_sizes and size != self._expected:
+            self._expected = size
+            self.stages = self._stages()
+
+    def _stages(self) -> dict[str, Stage]:
+        return {name: self._stage(name, module) for name, module in self.model.stages().items()}
 
     def _stage(self, name: str, module: nn.Module) -> Stage:
+        any_size = self._expected is not None and (
+            self._expected == "any" or name not in self.model.picture_stages
+        )
         if self.model.export:
-            return self.runtime.open(*self.model.export.graphs[name], self.workers)
+            return self.runtime.open(*self.model.export.graphs[name], self.workers, any_size)
         key = f"{self.weights_hash} {name}"
         if name in self.int8_stages:
             stand_in = Converted(module, f"{key} int8", self.int8_stages[name])
-            return self.runtime.open(stand_in, workers=self.workers)
-        return self.runtime.compile(module, key, self.workers)
+            return self.runtime.open(stand_in, workers=self.workers, any_size=any_size)
+        return self.runtime.compile(module, key, self.workers, any_size)
 
     def __call__(self, rgb: Picture) -> Instances:
         return self.model.predict(check_picture(rgb), self.stages, self.wanted)
@@ -85,7 +99,9 @@ def load_for_scoring(
     chosen, built = choose(model, weights, runtime, device)
     threshold = built.published_min_score if min_score is None else check_score(min_score)
     wanted = Selection(threshold, check_classes(classes, built))
-    return Segmenter(built, chosen, wanted, chosen.workers)
+    segmenter = Segmenter(built, chosen, wanted, chosen.workers)
+    segmenter.expect("any")
+    return segmenter
 
 
 def check_classes(classes: str | Iterable[str] | None, model: Model) -> list[str] | None:

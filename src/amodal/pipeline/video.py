@@ -74,6 +74,8 @@ class Pipeline:
     ) -> Generator[Frame, None, None]:
         """Track a source. Once `stop` is set, the frames already read still come out."""
         return_large_pictures(source.size)
+        # One picture does not repay compiling for its size.
+        self.segmenter.expect("any" if source.length == 1 else source.size)
         watch, reading = watch or Stopwatch(), source.read_until(stop or threading.Event())
         with closing(reading), damage_last(watch.each("decode", reading)) as stills:
             if isinstance(source, Stored):

@@ -56,6 +56,11 @@ class Runtime:
         )
 
     @property
+    def remembers_sizes(self) -> bool:
+        """Whether a stage's speed and rounding depend on the sizes that it has met."""
+        return self.name == "openvino"
+
+    @property
     def favours_int8(self) -> bool:
         return self.name == "openvino" and platform.machine().lower() in ("x86_64", "amd64")
 
@@ -67,10 +72,13 @@ class Runtime:
             return native_precision()
         return stored or ("fp16" if self.name in ("cuda-graph", "tensorrt") else "fp32")
 
-    def compile(self, module: nn.Module, key: str, workers: int = 1) -> Stage:
+    def compile(
+        self, module: nn.Module, key: str, workers: int = 1, any_size: bool = False
+    ) -> Stage:
         """`module` as a function that `workers` threads may call at once.
 
         `key` names the stage and its weights, for a compiled form that is kept on disk.
+        `any_size` says that the sizes of its inputs will vary.
         """
         if self.name == "eager":
             return self._eager(module)
@@ -78,14 +86,20 @@ class Runtime:
             from amodal.runtime.cuda_graph import CudaGraphStage
 
             return CudaGraphStage(module)
-        return self.open(Converted(module, key), workers=workers)
+        return self.open(Converted(module, key), workers=workers, any_size=any_size)
 
-    def open(self, graph: Path | Converted, stored: str | None = None, workers: int = 1) -> Stage:
+    def open(
+        self,
+        graph: Path | Converted,
+        stored: str | None = None,
+        workers: int = 1,
+        any_size: bool = False,
+    ) -> Stage:
         """`compile`, for an exported graph whose precision is `stored`."""
         if self.name == "openvino":
             from amodal.runtime.openvino import OpenVinoStage
 
-            return OpenVinoStage(graph, workers, exact=stored == "fp32")
+            return OpenVinoStage(graph, workers, exact=stored == "fp32", any_size=any_size)
         from amodal.runtime.onnx import OnnxStage
 
         return OnnxStage(graph, self._provider, stored)

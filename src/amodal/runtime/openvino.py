@@ -49,10 +49,12 @@ FORMAT = Format("openvino", ov.__version__, (".xml", ".bin"), _write)
 
 class OpenVinoStage:
     """A graph compiled for the sizes of its first inputs, which is fastest, and for any size
-    once it meets a second."""
+    once it meets a second, or from the start with `any_size`. The two round differently."""
 
-    def __init__(self, graph: Path | Converted, workers: int = 1, exact: bool = False) -> None:
-        self.graph = graph
+    def __init__(
+        self, graph: Path | Converted, workers: int = 1, exact: bool = False, any_size: bool = False
+    ) -> None:
+        self.graph, self.any_size = graph, any_size
         self.settings: dict[str, Any] = {
             "NUM_STREAMS": workers,
             "INFERENCE_NUM_THREADS": torch.get_num_threads(),  # which OMP_NUM_THREADS limits
@@ -68,7 +70,9 @@ class OpenVinoStage:
         shapes = [x.shape for x in inputs]
         with self.lock:
             if self.compiled is None or self.shapes not in (None, shapes):
-                self._compile(inputs, shapes if self.compiled is None else None)
+                self._compile(
+                    inputs, shapes if self.compiled is None and not self.any_size else None
+                )
                 # The bindings set themselves up in a first call, and deadlock if two make it.
                 return _infer(self.compiled, self.idle, inputs)
             compiled, idle = self.compiled, self.idle

@@ -82,6 +82,7 @@ class AmodalDetr(Model):
     viewing_score = 0.8
     keep_share = 0.9
     temperature = 0.1
+    picture_stages = ("detect",)
 
     def __init__(self, detector: Detr, heads: Heads, card: Card | None = None) -> None:
         self.detector, self.heads = detector.eval(), heads.eval()

@@ -95,6 +95,7 @@ class Heads(nn.Module):
 class Yolact(Network):
     designs = {"yolact-700": YOLACT_700, "yolact-edge": YOLACT_EDGE}  # noqa: RUF012
     classifier, rows_per_class = "heads.conf_layer.bias", len(RATIOS)
+    picture_stages: tuple[str, ...] = ("trunk", "heads")
     spellings = (
         (r"^fpn_phase_\d", "fpn"),
         (r"^backbone\.layer\d.*|^fpn\.downsample_layers\.[2-9].*", ""),

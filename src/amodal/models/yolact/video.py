@@ -114,6 +114,7 @@ class Keyframe:
 class YolactEdgeVideo(Yolact):
     designs = {"yolact-edge-video": DESIGN}  # noqa: RUF012
     stateful = learns_from_pairs = True
+    picture_stages = (*Yolact.picture_stages, "partial")
 
     def __init__(self, name: str, design: Design, categories: Mapping[str, int]) -> None:
         super().__init__(name, design, categories)
